@@ -1,0 +1,61 @@
+"""Turn a detector's raw output tensors into boxes, keypoints, masks and proposals."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boxdecode import wire as wire
+    from boxdecode.context import ExecutionContext as ExecutionContext
+    from boxdecode.decoder import Decoder as Decoder
+    from boxdecode.detections import Detections as Detections
+    from boxdecode.drawing import draw as draw
+    from boxdecode.errors import BoxDecodeError as BoxDecodeError
+    from boxdecode.images import letterbox as letterbox
+    from boxdecode.params import Head as Head
+    from boxdecode.params import Mode as Mode
+    from boxdecode.params import Params as Params
+    from boxdecode.params import Profile as Profile
+    from boxdecode.params import ScoreActivation as ScoreActivation
+    from boxdecode.params import Task as Task
+    from boxdecode.plan import Plan as Plan
+    from boxdecode.plan import check_inference as check_inference
+    from boxdecode.suppression import nms as nms
+    from boxdecode.tensors.packing import pack as pack
+    from boxdecode.tensors.packing import unpack as unpack
+    from boxdecode.tensors.quantization import Quantization as Quantization
+    from boxdecode.tensors.spec import MlaCBlocked as MlaCBlocked
+    from boxdecode.tensors.spec import TensorSpec as TensorSpec
+    from boxdecode.transform import Resize as Resize
+    from boxdecode.transform import Transform as Transform
+
+# Loaded on first use, so that `boxdecode --help` does not wait for NumPy and Numba.
+_MODULES = {
+    "context": ["ExecutionContext"],
+    "decoder": ["Decoder"],
+    "detections": ["Detections"],
+    "drawing": ["draw"],
+    "errors": ["BoxDecodeError"],
+    "images": ["letterbox"],
+    "params": ["Head", "Mode", "Params", "Profile", "ScoreActivation", "Task"],
+    "plan": ["Plan", "check_inference"],
+    "suppression": ["nms"],
+    "tensors.packing": ["pack", "unpack"],
+    "tensors.quantization": ["Quantization"],
+    "tensors.spec": ["MlaCBlocked", "TensorSpec"],
+    "transform": ["Resize", "Transform"],
+    "wire": ["wire"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'boxdecode' has no attribute {name!r}")
+        module = import_module(f"boxdecode.{_HOMES[name]}")
+        globals()[name] = getattr(module, name, module)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,194 @@
+"""The rules that every profile shares: for settings, for ports, and for how heads use ports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from types import MappingProxyType
+from typing import Any
+
+from boxdecode import checks
+from boxdecode.errors import BoxDecodeError
+from boxdecode.params import Head, Mode, Params, Profile, Task
+from boxdecode.profiles import FAMILIES
+from boxdecode.profiles.recipe import HeadPorts, refuse_on_device
+from boxdecode.tensors.dtypes import DEVICE_DTYPES
+from boxdecode.tensors.port import Port
+from boxdecode.tensors.quantization import checked_quantization
+from boxdecode.tensors.spec import TensorSpec, checked_spec
+from boxdecode.transform import Resize, checked_transform
+
+CAPACITY_LIMIT = 65536
+CLASS_LIMIT = 65535
+PORT_LIMIT = 1024
+_DEVICE_CLASSES, _DEVICE_KEYPOINTS, _DEVICE_AXIS = 336, 17, 32767
+_DEVICE_MASK_MODEL, _DEVICE_BASIS = (640, 640), (160, 160, 32)
+_PROFILE_OPTIONS = {option for family in FAMILIES.values() for option in family.options}
+
+
+def _optional(check: Any, field: str, value: Any, *more: Any) -> Any:
+    return None if value is None else check(field, value, *more)
+
+
+def checked_settings(given: Any) -> Params:
+    """A copy with every plain setting checked and in one form."""
+    if not isinstance(given, Params):
+        raise checks.refusal("params", given, "give a Params")
+    profile = checks.choice("profile", given.profile, Profile)
+    family, iou = FAMILIES[profile], given.nms_iou_threshold
+    for field in fields(given):
+        value = getattr(given, field.name)
+        is_set = value is not None and not (isinstance(value, int) and value == 0)
+        if field.name in _PROFILE_OPTIONS and field.name not in family.options and is_set:
+            raise checks.refusal(field.name, value, f"{profile} has no such setting, so leave it out")
+    if not isinstance(given.quantization, Mapping | None):
+        raise checks.refusal(
+            "quantization", given.quantization, "give a dict from input port to Quantization"
+        )
+    classes = _optional(checks.items, "classes", given.classes, "a list of class ids")
+    params = replace(
+        given,
+        profile=profile,
+        mode=checks.choice("mode", given.mode, Mode),
+        task=checks.choice("task", given.task, family.tasks + family.general_tasks),
+        model_input_size=checks.size("model_input_size", given.model_input_size),
+        original_image_size=_optional(checks.size, "original_image_size", given.original_image_size),
+        resize=_optional(checks.choice, "resize", given.resize, Resize) or family.resize,
+        transform=_optional(checked_transform, "transform", given.transform),
+        num_classes=checks.whole("num_classes", given.num_classes, 1, CLASS_LIMIT),
+        heads=checks.items("heads", given.heads, "a list of Head"),
+        quantization=MappingProxyType(dict(given.quantization or {})),
+        max_detections=checks.whole("max_detections", given.max_detections, 1, CAPACITY_LIMIT),
+        score_activation=_optional(
+            checks.choice, "score_activation", given.score_activation, family.activations
+        ),
+        detection_threshold=checks.fraction("detection_threshold", given.detection_threshold),
+        nms_iou_threshold="auto"
+        if str(iou) == "auto"
+        else _optional(checks.fraction, "nms_iou_threshold", iou),
+        class_agnostic=checks.flag("class_agnostic", given.class_agnostic),
+        multi_label=checks.flag("multi_label", given.multi_label),
+        normalized=checks.flag("normalized", given.normalized),
+        keypoints=checks.whole("keypoints", given.keypoints, 1, CLASS_LIMIT),
+        anchors=_optional(
+            checks.numbers, "anchors", given.anchors, (None, None, 2), "(width, height) pairs by level"
+        ),
+        priors=_optional(
+            checks.numbers, "priors", given.priors, (None, 4), "rows of (cx, cy, width, height)"
+        ),
+    )
+    if classes is not None:
+        params = replace(
+            params, classes=tuple(checks.whole("classes", n, 0, params.num_classes - 1) for n in classes)
+        )
+    if params.transform and params.original_image_size not in (None, params.transform.image_size):
+        rule = f"the transform is for {params.transform.image_size}, so leave one of them out"
+        raise checks.refusal("original_image_size", params.original_image_size, rule)
+    if params.task in family.general_tasks:
+        refuse_on_device(params, "task", f"got {params.task}; {profile} does only detection on the device")
+    if params.num_classes > _DEVICE_CLASSES:
+        refuse_on_device(
+            params, "num_classes", f"got {params.num_classes}; the device takes up to {_DEVICE_CLASSES}"
+        )
+    if params.task == Task.POSE and params.keypoints > _DEVICE_KEYPOINTS:
+        refuse_on_device(
+            params, "keypoints", f"got {params.keypoints}; the device takes up to {_DEVICE_KEYPOINTS}"
+        )
+    return params
+
+
+def checked_ports(inputs: Any, params: Params) -> tuple[tuple[TensorSpec, ...], tuple[Port, ...]]:
+    given = checks.items("inputs", inputs, "a list of TensorSpec")
+    if not 0 < len(given) <= PORT_LIMIT:
+        raise BoxDecodeError("inputs", f"got {len(given)} tensors; give 1 to {PORT_LIMIT}")
+    for index in params.quantization:
+        checks.whole("quantization", index, 0, len(given) - 1)
+    specs, ports = [], []
+    for index, raw_spec in enumerate(given):
+        spec, layout = checked_spec(f"inputs[{index}]", raw_spec)
+        if spec.dtype not in DEVICE_DTYPES:
+            reason = f"got {spec.dtype}; the device takes int8, bfloat16 and float32"
+            refuse_on_device(params, f"inputs[{index}].dtype", reason)
+        if max(spec.shape) > _DEVICE_AXIS:
+            reason = f"got {spec.shape}; the device takes axes of up to {_DEVICE_AXIS}"
+            refuse_on_device(params, f"inputs[{index}].shape", reason)
+        quantization = checked_quantization(
+            f"quantization[{index}]", params.quantization.get(index), spec.dtype
+        )
+        specs.append(spec)
+        ports.append(Port(index, spec.dtype, layout, quantization))
+    return tuple(specs), tuple(ports)
+
+
+def checked_basis(params: Params, ports: Sequence[Port]) -> Port | None:
+    if params.task != Task.SEGMENTATION:
+        if params.mask_basis_input is not None:
+            raise checks.refusal("mask_basis_input", params.mask_basis_input, 'it needs task="segmentation"')
+        return None
+    basis = ports[checks.whole("mask_basis_input", params.mask_basis_input, 0, len(ports) - 1)]
+    if params.model_input_size != _DEVICE_MASK_MODEL:
+        reason = f"got {params.model_input_size}; segmentation on the device needs {_DEVICE_MASK_MODEL}"
+        refuse_on_device(params, "model_input_size", reason)
+    if basis.layout.shape != _DEVICE_BASIS:
+        reason = f"got a basis of {basis.layout.shape}; the device needs {_DEVICE_BASIS}"
+        refuse_on_device(params, "mask_basis_input", reason)
+    return basis
+
+
+def _auxiliary_width(params: Params, auxiliary: Port | None, is_separate: bool, basis: Port | None) -> int:
+    if params.task == Task.DETECTION:
+        if auxiliary is not None:
+            raise checks.refusal(
+                "task", str(params.task), "a head has an auxiliary_input; give pose or segmentation"
+            )
+        return 0
+    if not is_separate:
+        refuse_on_device(params, "heads", f"for {params.task}, each head needs an auxiliary_input of its own")
+    if basis is not None:
+        return basis.channels
+    if auxiliary is not None and is_separate and auxiliary.channels == 2 * params.keypoints:
+        refuse_on_device(
+            params, auxiliary.field, "got two channels a keypoint; the device needs a third, visibility"
+        )
+        return auxiliary.channels
+    return 3 * params.keypoints
+
+
+def _checked_head(
+    field: str, head: Any, params: Params, ports: Sequence[Port], basis: Port | None
+) -> HeadPorts:
+    if not isinstance(head, Head):
+        raise checks.refusal(field, head, "give a Head")
+    named = {
+        name: ports[checks.whole(f"{field}.{name}", index, 0, len(ports) - 1)]
+        for name, index in vars(head).items()
+        if index is not None or name in ("boxes_input", "scores_input")
+    }
+    boxes, auxiliary = named["boxes_input"], named.get("auxiliary_input")
+    for port in named.values():
+        if port.grid != boxes.grid:
+            rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the port numbers and the axis order"
+            raise BoxDecodeError(port.field, f"got a grid of {port.grid}; {rule}")
+        if port.dtype != boxes.dtype:
+            refuse_on_device(
+                params, port.field, f"got {port.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
+            )
+    width = _auxiliary_width(params, auxiliary, list(named.values()).count(auxiliary) == 1, basis)
+    return HeadPorts(boxes, named["scores_input"], named.get("extra_input"), auxiliary, width)
+
+
+def checked_heads(params: Params, ports: Sequence[Port], basis: Port | None) -> list[HeadPorts]:
+    """Every port serves exactly one head, or is the mask basis."""
+    if not params.heads:
+        raise BoxDecodeError("heads", "got none; give a Head for each level")
+    heads, users = [], {basis.index: "mask_basis_input"} if basis else {}
+    for number, given in enumerate(params.heads):
+        field = f"heads[{number}]"
+        heads.append(_checked_head(field, given, params, ports, basis))
+        for index in set(vars(given).values()) - {None}:
+            if users.setdefault(index, field) != field:
+                raise BoxDecodeError(
+                    field, f"got port {index}, which {users[index]} has too; give each its own"
+                )
+    for port in ports:
+        if port.index not in users:
+            raise BoxDecodeError(port.field, "no head names this port; name it in a Head, or leave it out")
+    return heads

@@ -1,0 +1,92 @@
+"""Checks of single arguments. Each returns the value in its plain form, or refuses it by name."""
+
+import math
+import reprlib
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxdecode.errors import BoxDecodeError
+
+Array: TypeAlias = NDArray[Any]
+Size: TypeAlias = tuple[int, int]
+Option = TypeVar("Option", bound=str)
+
+BYTE_LIMIT = 2**30
+SIDE_LIMIT = 2**24  # Past it, float32 cannot name every pixel.
+TRY_GENERAL = 'mode="general" admits it'
+
+
+def refusal(field: str, value: object, rule: str) -> BoxDecodeError:
+    return BoxDecodeError(field, f"got {' '.join(reprlib.repr(value).split())}; {rule}")
+
+
+def whole(field: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise refusal(field, value, f"give a whole number from {least} to {most}")
+    return int(value)
+
+
+def number(field: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_real and least <= value <= most and abs(value) < 2**100):
+        limits = "" if math.isinf(most) else f" from {least:g} to {most:g}"
+        raise refusal(field, value, f"give a finite number{limits}")
+    return float(value)
+
+
+def fraction(field: str, value: Any) -> float:
+    return number(field, value, 0, 1)
+
+
+def flag(field: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise refusal(field, value, "give True or False")
+    return bool(value)
+
+
+def choice(field: str, value: Any, options: Iterable[Option]) -> Option:
+    for option in options:
+        if isinstance(value, str) and value == option:
+            return option
+    raise refusal(field, value, f"give one of {', '.join(options)}")
+
+
+def items(field: str, value: Any, what: str, length: int | None = None) -> tuple[Any, ...]:
+    is_listing = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    listed = tuple(value) if is_listing and getattr(value, "ndim", 1) else None
+    if listed is None or length not in (None, len(listed)):
+        raise refusal(field, value, f"give {what}")
+    return listed
+
+
+def size(field: str, value: Any) -> Size:
+    width, height = items(field, value, "(width, height)", 2)
+    return whole(field, width, 1, SIDE_LIMIT), whole(field, height, 1, SIDE_LIMIT)
+
+
+def numbers(field: str, value: Any, shape: tuple[int | None, ...], what: str) -> Array:
+    """A float32 copy of an array of finite numbers. `None` in `shape` stands for any length."""
+    try:
+        array = np.array(value, np.float32)
+    except (TypeError, ValueError, OverflowError):
+        raise refusal(field, value, f"give {what}") from None
+    fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
+    if not (fits and array.size and np.isfinite(array).all()):
+        raise BoxDecodeError(field, f"got an array of shape {array.shape}; give {what}, all finite")
+    return frozen(array)
+
+
+def within_byte_limit(field: str, needed: int, what: str, mend: str) -> None:
+    if needed > BYTE_LIMIT:
+        raise BoxDecodeError(
+            field, f"{what} would take {needed:,} bytes, and the limit is {BYTE_LIMIT:,}; {mend}"
+        )
+
+
+def frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,98 @@
+"""`ExecutionContext`: run a plan into the caller's buffers."""
+
+import threading
+from collections.abc import Sequence
+from ctypes import addressof
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array, Size
+from boxdecode.engine import Engine
+from boxdecode.engine.assembly import new_basis
+from boxdecode.engine.binding import Wiring
+from boxdecode.errors import BoxDecodeError
+from boxdecode.jit.compiler import entry
+from boxdecode.kernels.bind import Fault
+from boxdecode.kernels.masks import publish_masks
+from boxdecode.params import Task
+from boxdecode.plan import Plan
+from boxdecode.tensors.packing import as_bytes
+from boxdecode.transform import Transform
+
+_NOT_AN_ARRAY = int(Fault.NOT_AN_ARRAY)
+
+
+def _as_arrays(field: str, tensors: tuple[Any, ...]) -> tuple[Array, ...]:
+    return tuple(
+        np.asarray(tensor) if isinstance(tensor, np.ndarray) else as_bytes(f"{field}[{index}]", tensor)
+        for index, tensor in enumerate(tensors)
+    )
+
+
+class ExecutionContext:
+    """All the scratch and compiled code that a plan needs. Give each thread its own."""
+
+    def __init__(self, plan: Plan) -> None:
+        if not isinstance(plan, Plan):
+            raise checks.refusal("plan", plan, "give the Plan that check_inference() returned")
+        self.plan = plan
+        self._engine = engine = Engine(plan, Wiring.direct(plan))
+        self._busy = threading.Lock()
+        self._publish_fifth = engine.publish_keypoints
+        if plan.params.task == Task.SEGMENTATION:
+            self._basis = new_basis(plan, engine.binding)
+            self._publish_fifth = partial(entry(publish_masks), addressof(engine.job), addressof(self._basis))
+
+    def execute(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Array],
+        *,
+        image_size: Size | None = None,
+        transform: Transform | None = None,
+    ) -> int:
+        """Decode one frame, and return the count. `image_size` or `transform` holds for this call alone."""
+        engine = self._engine
+        inputs = (
+            tuple(inputs)
+            if type(inputs) in (list, tuple)
+            else checks.items("inputs", inputs, "a list of tensors")
+        )
+        outputs = (
+            tuple(outputs)
+            if type(outputs) in (list, tuple)
+            else checks.items("outputs", outputs, "a list of arrays")
+        )
+        if image_size is None and transform is None:
+            transform = self.plan.params.transform
+            image_size = None if transform else self.plan.params.original_image_size
+            if image_size is None and transform is None:
+                raise BoxDecodeError(
+                    "image_size", "the plan has no original_image_size, so give one with each call"
+                )
+        if not self._busy.acquire(False):
+            raise BoxDecodeError(
+                "context", "another thread is using it; give each thread its own ExecutionContext"
+            )
+        try:
+            engine.aim(image_size, transform)
+            fault = engine.bind(id(inputs), id(outputs))
+            if fault == _NOT_AN_ARRAY:
+                inputs, outputs = _as_arrays("inputs", inputs), _as_arrays("outputs", outputs)
+                fault = engine.bind(id(inputs), id(outputs))
+            if fault:
+                raise engine.wiring.refusal(
+                    fault, engine.binding, _as_arrays("inputs", inputs), _as_arrays("outputs", outputs)
+                )
+            count = engine.select()
+            if self._publish_fifth:
+                self._publish_fifth()
+            return count
+        finally:
+            self._busy.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ExecutionContext, (self.plan,)

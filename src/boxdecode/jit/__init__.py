@@ -1,0 +1,4 @@
+"""What the kernels are written in: Numba, plus vectors, structs and a safe disk cache.
+
+Nothing here knows about detection.
+"""

@@ -1,0 +1,158 @@
+"""Vector and memory primitives for kernels. Most also take scalars."""
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype
+from numba.core import cgutils
+
+from boxdecode.jit.inline import Memory, inline
+from boxdecode.jit.numba_types import BYTE_POINTER, SPAN
+from boxdecode.jit.values import BOOL, Value, fold, join
+
+# Kernels see these as vectors and spans; inline functions see `Value` and `Memory`.
+Vector: TypeAlias = Any
+Region: TypeAlias = Any
+
+
+@inline
+def load(span: Region, index: int, lanes: int) -> Vector:
+    return span.load(index, lanes)
+
+
+@inline
+def store(span: Region, index: int, vector: Vector) -> None:
+    span.store(index, vector)
+
+
+@inline
+def view(item: Any, dtype: Any) -> Any:
+    """The same bits as another dtype: of a scalar, a vector or a span."""
+    return item.view(dtype)
+
+
+@inline
+def convert(vector: Vector, dtype: Any) -> Vector:
+    return vector.astype(dtype)
+
+
+@inline
+def bytes_at(address: Any, size: Any) -> Region:
+    builder = address.builder
+    code = builder.insert_value(SPAN(ir.Undefined), builder.inttoptr(address.code, BYTE_POINTER), 0)
+    code = builder.insert_value(code, address.match(size)[1].code, 1)
+    return Memory(None, builder, code, from_dtype(np.dtype(np.uint8)))
+
+
+@inline
+def address_of(span: Region) -> Any:
+    return span.size.like(span.builder.ptrtoint(span.builder.extract_value(span.code, 0), ir.IntType(64)))
+
+
+@inline
+def fill_bytes(span: Region, start: Any, count: Any, byte: Any) -> None:
+    builder, size = span.builder, span.size.match(count)[1]
+    pointer = span.view(np.uint8).pointer(start, 1, size)
+    memset = builder.module.declare_intrinsic("llvm.memset", [pointer.type, size.code.type])
+    builder.call(memset, [pointer, size.match(byte)[1].astype(np.uint8).code, size.code, ir.IntType(1)(0)])
+
+
+@inline
+def copy_bytes(target: Region, target_start: Any, source: Region, source_start: Any, count: Any) -> None:
+    size = target.size.match(count)[1]
+    to = target.view(np.uint8).pointer(target_start, 1, size)
+    origin = source.view(np.uint8).pointer(source_start, 1, size)
+    cgutils.raw_memcpy(target.builder, to, origin, size.code, 1)
+
+
+@inline
+def splat(scalar: Any, lanes: int) -> Vector:
+    return scalar.broadcast(lanes)
+
+
+@inline
+def vector_of(*scalars: Any) -> Vector:
+    return join(scalars)
+
+
+@inline
+def repeat(vector: Vector, times: int) -> Vector:
+    """The whole vector, several times over."""
+    return vector.shuffle(list(range(vector.lanes)) * times)
+
+
+@inline
+def transpose(vector: Vector, rows: int) -> Vector:
+    """Take the lanes as a matrix with that many rows, and list them column by column."""
+    return vector.shuffle(np.arange(vector.lanes).reshape(rows, -1).T.ravel().tolist())
+
+
+@inline
+def where(condition: Vector, chosen: Vector, otherwise: Vector) -> Vector:
+    if isinstance(chosen, Value):
+        chosen, otherwise = chosen.broadcast(condition.lanes).match(otherwise)
+    else:
+        otherwise, chosen = otherwise.match(chosen)
+    return chosen.like(chosen.builder.select(condition.code, chosen.code, otherwise.code))
+
+
+@inline
+def larger(value: Vector, fallback: Vector) -> Vector:
+    """The maximum; `fallback` where either is NaN."""
+    return where(value > fallback, value, fallback)
+
+
+@inline
+def smaller(value: Vector, fallback: Vector) -> Vector:
+    """The minimum; `fallback` where either is NaN."""
+    return where(value < fallback, value, fallback)
+
+
+@inline
+def fold_max(vector: Vector, group: int) -> Vector:
+    return fold(vector, group, larger)
+
+
+@inline
+def fold_sum(vector: Vector, group: int) -> Vector:
+    return fold(vector, group, operator.add)
+
+
+@inline
+def lane_bits(condition: Vector) -> Any:
+    """Bit i is set where lane i is true. Slow on NEON: ask `any_lane` first."""
+    builder = condition.builder
+    packed = builder.bitcast(condition.code, ir.IntType(condition.lanes))
+    return Value(builder, builder.zext(packed, ir.IntType(64)), np.dtype(np.int64))
+
+
+@inline
+def any_lane(condition: Vector) -> Any:
+    packed = condition.builder.bitcast(condition.code, ir.IntType(condition.lanes))
+    return Value(condition.builder, condition.builder.icmp_unsigned("!=", packed, packed.type(0)), BOOL)
+
+
+@inline
+def lanes_of(bits: Any, lanes: int) -> Vector:
+    """The inverse of `lane_bits`, for up to 16 lanes."""
+    word = bits.astype(np.uint16)
+    return (word.constants([1 << lane for lane in range(lanes)]) & word) > 0
+
+
+@inline
+def lowest_bit(bits: Any) -> Any:
+    return bits.intrinsic("cttz", ir.IntType(1)(0))
+
+
+@inline
+def lround(number: Any) -> Any:
+    """To the nearest whole number, halves away from zero. The result stays a float."""
+    return number.intrinsic("round")
+
+
+@inline
+def quotient(dividend: Any, divisor: Any) -> Any:
+    """Division of numbers in [0, 2^32), without the fix-ups and the width of Python's `//`."""
+    return (dividend.astype(np.uint32) // divisor).astype(np.int64)

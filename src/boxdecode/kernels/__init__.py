@@ -1,0 +1,4 @@
+"""The compiled stages, one to a file. They trust their tables, which the plan has checked.
+
+bind -> scan -> scores -> order -> boxes -> nms -> publish, keypoints, masks; `select` runs the middle.
+"""

@@ -1,0 +1,132 @@
+"""Box formulas. Each turns an anchor's box channels, `terms`, into the site's box, in float32."""
+
+import math
+
+import numpy as np
+
+from boxdecode.jit.compiler import fused, kernel
+from boxdecode.jit.inline import inline
+from boxdecode.jit.structs import F32, Span
+from boxdecode.jit.vectors import Vector, convert, fold_max, fold_sum, load, repeat, transpose
+from boxdecode.kernels.job import Head, Site
+from boxdecode.kernels.mathematics import HALF, ONE, TWO, ZERO, exp_lanes, sigmoid
+from boxdecode.kernels.read import locate
+
+DFL_BINS = 16
+_COORDINATE_LIMIT, _AREA_LIMIT = 2.0**24, 2.0**31
+_CENTRE_VARIANCE, _SIZE_VARIANCE = ZERO + 0.1, ZERO + 0.2
+
+
+@inline
+def is_in_range(left: Vector, top: Vector, right: Vector, bottom: Vector, area: Vector) -> Vector:
+    """For a box of positive width and height. False if anything is NaN."""
+    limit = _COORDINATE_LIMIT
+    return (left >= -limit) & (top >= -limit) & (right <= limit) & (bottom <= limit) & (area < _AREA_LIMIT)
+
+
+@fused
+def _from_corners(site: Site, left: F32, top: F32, right: F32, bottom: F32) -> None:
+    site.left, site.top, site.right, site.bottom = left, top, right, bottom
+    site.width, site.height = right - left, bottom - top
+
+
+@fused
+def _from_centre(site: Site, x: F32, y: F32, width: F32, height: F32) -> None:
+    site.left, site.right = x - width * HALF, x + width * HALF
+    site.top, site.bottom = y - height * HALF, y + height * HALF
+    site.width, site.height = width, height
+
+
+@fused
+def _from_distances(head: Head, site: Site, distances: Vector) -> None:
+    x, y = convert(site.x, np.float32) + HALF, convert(site.y, np.float32) + HALF
+    left, right = (x - distances[0]) * head.x_stride, (x + distances[2]) * head.x_stride
+    _from_corners(site, left, (y - distances[1]) * head.y_stride, right, (y + distances[3]) * head.y_stride)
+
+
+@inline
+def _softmax_means(logits: Vector) -> Vector:
+    tops = transpose(repeat(fold_max(logits, DFL_BINS), DFL_BINS), DFL_BINS)
+    weights = exp_lanes(logits - tops)
+    bins = weights.constants(list(range(DFL_BINS)) * 4)
+    return fold_sum(weights * bins, DFL_BINS) / fold_sum(weights, DFL_BINS)
+
+
+@kernel
+def distributions(head: Head, site: Site, terms: Span[F32]) -> None:
+    _from_distances(head, site, _softmax_means(load(terms, 0, 64)))
+
+
+@kernel
+def distances(head: Head, site: Site, terms: Span[F32]) -> None:
+    _from_distances(head, site, terms)
+
+
+@kernel
+def anchor_multiples(head: Head, site: Site, terms: Span[F32]) -> None:
+    for index in range(4):
+        terms[index] = TWO * (sigmoid(terms[index]) if head.is_sigmoid else terms[index])
+    x = (terms[0] - HALF + convert(site.x, np.float32)) * head.x_stride
+    y = (terms[1] - HALF + convert(site.y, np.float32)) * head.y_stride
+    width = terms[2] * terms[2] * head.priors[2 * site.anchor]
+    _from_centre(site, x, y, width, terms[3] * terms[3] * head.priors[2 * site.anchor + 1])
+
+
+@kernel
+def offsets_and_log_sizes(head: Head, site: Site, terms: Span[F32]) -> None:
+    x = (convert(site.x, np.float32) + terms[0]) * head.x_stride
+    y = (convert(site.y, np.float32) + terms[1]) * head.y_stride
+    _from_centre(site, x, y, math.exp(terms[2]) * head.x_stride, math.exp(terms[3]) * head.y_stride)
+
+
+@kernel
+def centre_and_size(head: Head, site: Site, terms: Span[F32]) -> None:
+    """For boxes that arrive decoded, the stride is 1, or the model's size if they are normalised."""
+    x, y = terms[0] * head.x_stride, terms[1] * head.y_stride
+    _from_centre(site, x, y, terms[2] * head.x_stride, terms[3] * head.y_stride)
+
+
+@kernel
+def corners(head: Head, site: Site, terms: Span[F32]) -> None:
+    left, top = terms[0] * head.x_stride, terms[1] * head.y_stride
+    _from_corners(site, left, top, terms[2] * head.x_stride, terms[3] * head.y_stride)
+
+
+@kernel
+def centre_and_size_logits(head: Head, site: Site, terms: Span[F32]) -> None:
+    for index in range(4):
+        terms[index] = sigmoid(terms[index])
+    centre_and_size(head, site, terms)
+
+
+@kernel
+def prior_deltas(head: Head, site: Site, terms: Span[F32]) -> None:
+    priors, prior = head.priors, 4 * ((site.y * head.width + site.x) * head.anchors_per_cell + site.anchor)
+    for axis in range(2):
+        size = priors[prior + 2 + axis]
+        terms[axis] = terms[axis] * _CENTRE_VARIANCE * size + priors[prior + axis]
+        terms[2 + axis] = math.exp(terms[2 + axis] * _SIZE_VARIANCE) * size
+    centre_and_size(head, site, terms)
+
+
+@kernel
+def prior_deltas_y_first(head: Head, site: Site, terms: Span[F32]) -> None:
+    terms[0], terms[1], terms[2], terms[3] = terms[1], terms[0], terms[3], terms[2]
+    prior_deltas(head, site, terms)
+
+
+@fused
+def _exponential(head: Head, site: Site, terms: Span[F32], channel: int) -> F32:
+    if len(head.exponentials):
+        offset = locate(head.boxes, site.y, site.x, site.anchor, channel)
+        return head.exponentials[head.boxes.source[0].data[offset]]
+    return ONE if terms[channel] == 0 else math.exp(terms[channel])
+
+
+@kernel
+def anchor_deltas(head: Head, site: Site, terms: Span[F32]) -> None:
+    width, height = head.priors[2 * site.anchor], head.priors[2 * site.anchor + 1]
+    x = convert(site.x, np.float32) * head.x_stride + terms[0] * width
+    y = convert(site.y, np.float32) * head.y_stride + terms[1] * height
+    width *= _exponential(head, site, terms, 2)
+    _from_centre(site, x, y, width, height * _exponential(head, site, terms, 3))

@@ -1,0 +1,129 @@
+"""Everything that the stages share: one plan's tables, and one context's scratch."""
+
+import ctypes
+from collections.abc import Callable
+from enum import IntEnum
+
+from boxdecode.jit.compiler import fused
+from boxdecode.jit.structs import F32, I32, U8, Span, struct
+from boxdecode.jit.vectors import quotient
+from boxdecode.kernels.bind import Buffer
+from boxdecode.kernels.nms import Suppressor
+from boxdecode.kernels.order import Heap, Queue
+from boxdecode.kernels.read import Field
+from boxdecode.kernels.scan import Gate
+
+BOXES, SCORES, CLASS_IDS, COUNT, FIFTH = range(5)
+
+
+class Rule(IntEnum):
+    """How a score is made."""
+
+    CLASS = 0
+    OBJECTNESS = 1  # objectness times class
+    SOFTMAX = 2
+    LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
+
+
+class BoxFormat(IntEnum):
+    ROUNDED_XYWH = 0
+    XYWH = 1
+    XYXY = 2
+
+
+@struct
+class Head(ctypes.Structure):
+    gate: Gate
+    boxes: Field
+    scores: Field
+    extra: Field
+    auxiliary: Field
+    width: int
+    anchors_per_cell: int
+    x_stride: F32
+    y_stride: F32
+    is_sigmoid: bool
+    priors: Span[F32]  # anchor sizes, or a box for every anchor
+    exponentials: Span[F32]  # by raw element of an 8-bit box port
+    highest_class_value: F32  # among the anchors that passed the gate in this frame
+
+
+@struct
+class Site(ctypes.Structure):
+    """An anchor, and once it is decoded, its box in model pixels."""
+
+    head: int
+    y: int
+    x: int
+    anchor: int
+    left: F32
+    top: F32
+    right: F32
+    bottom: F32
+    width: F32
+    height: F32
+
+
+@struct
+class Axis(ctypes.Structure):
+    """Model pixels to image pixels."""
+
+    offset: float
+    factor: float
+    size: float
+
+
+@struct
+class Job(ctypes.Structure):
+    heads: Span[Head]
+    outputs: Span[Buffer]
+    x_axis: Axis
+    y_axis: Axis
+    # Scores
+    rule: int
+    threshold: F32
+    class_cutoff: F32  # No class value below it can reach the threshold.
+    background: int  # -1 if there is none
+    wanted: Span[U8]  # by class
+    rescore: Callable[["Job", Head, int, int], int]
+    next_label: Callable[["Job", Site, int, bool], int]
+    multi_label: bool
+    peaks: Span[U8]
+    row: Span[F32]  # one anchor's classes, then -inf up to a whole vector
+    labels: Span[I32]  # by anchor
+    queue: Queue
+    later_labels: Heap
+    # Boxes
+    formula: Callable[[Head, Site, Span[F32]], None]
+    terms: Span[F32]
+    admit: Callable[[Suppressor], bool]
+    suppressor: Suppressor
+    suppresses: bool
+    class_agnostic: bool
+    rounds: bool
+    box_format: int
+    has_levels: bool
+    quota: int
+    level_counts: Span[I32]
+    kept: Span[Site]
+    count: int
+    clears_tails: bool
+    # What a frame showed that its tensors cannot be what they were declared to be
+    probability_limit: F32
+    suspect_head: int
+    unknown_class: bool
+
+
+@fused
+def place(head: Head, index: int, site: Site) -> None:
+    """Find the cell and anchor that a candidate's index stands for."""
+    local = index - head.gate.first_anchor
+    cell = local if head.anchors_per_cell == 1 else quotient(local, head.anchors_per_cell)
+    site.anchor = local - cell * head.anchors_per_cell
+    site.y = quotient(cell, head.width)
+    site.x = cell - site.y * head.width
+
+
+@fused
+def read_at(field: Field, site: Site, values: Span[F32]) -> None:
+    field.read(field, site.y, site.x, site.anchor, values)

@@ -1,0 +1,162 @@
+"""Hand out candidates best first, sorting only as far as they are asked for.
+
+A candidate is one integer, its rank above its index, so the least comes first and ties need no rule.
+"""
+
+import ctypes
+
+import numpy as np
+
+from boxdecode.jit.compiler import fused, kernel
+from boxdecode.jit.inline import inline
+from boxdecode.jit.structs import F32, I32, Span, blank_span, struct
+from boxdecode.jit.vectors import Vector, copy_bytes, fill_bytes, where
+
+EXHAUSTED = 2**63 - 1
+_BINS = 2048
+_FEW = 24  # Insertion sort is quicker than another split.
+
+
+@struct
+class Queue(ctypes.Structure):
+    """`keys` must be filled in order of index: then a run of equal ranks is already sorted."""
+
+    keys: Span[int]
+    spare: Span[int]
+    bins: Span[I32]
+    ends: Span[I32]  # a stack of the ends of the ranges still to be sorted, nearest on top
+    depth: int
+    taken: int
+    ready: int
+
+
+@struct
+class Heap(ctypes.Structure):
+    keys: Span[int]
+    size: int
+
+
+def new_queue(capacity: int) -> Queue:
+    return Queue(
+        keys=blank_span(np.int64, capacity),
+        spare=blank_span(np.int64, capacity),
+        bins=blank_span(np.int32, _BINS + 1),
+        ends=blank_span(np.int32, 2 * capacity // _FEW + 64),
+    )
+
+
+@inline
+def make_key(score: Vector, index: Vector) -> Vector:
+    bits = (score + 0.0).view(np.int32)  # The sum turns -0 into +0.
+    rank = where(bits < 0, bits & 0x7FFFFFFF, 0 - bits)
+    return rank.astype(np.int64) << 32 | index
+
+
+@inline
+def key_score(key: Vector) -> F32:
+    """The inverse of `make_key`, for a score that is not negative."""
+    score: F32 = (0 - (key >> 32)).astype(np.int32).view(np.float32)
+    return score
+
+
+@inline
+def key_index(key: Vector) -> Vector:
+    return key & 0xFFFFFFFF
+
+
+@fused
+def restart(queue: Queue, count: int) -> None:
+    queue.taken = queue.ready = 0
+    queue.ends[0] = count
+    queue.depth = 1 if count else 0
+
+
+@fused
+def _insertion_sort(keys: Span[int], start: int, end: int) -> None:
+    for index in range(start + 1, end):
+        key, hole = keys[index], index
+        while hole > start and keys[hole - 1] > key:
+            keys[hole] = keys[hole - 1]
+            hole -= 1
+        keys[hole] = key
+
+
+@fused
+def _split(queue: Queue, start: int, end: int, least: int, spread: int) -> None:
+    """A stable counting sort on the top bits of the rank. Its groups replace the range on the stack."""
+    keys, spare, bins = queue.keys, queue.spare, queue.bins
+    shift = 0
+    while spread >> shift >= min(end - start, _BINS):
+        shift += 1
+    last = spread >> shift
+    fill_bytes(bins, 0, 4 * (last + 2), 0)
+    for index in range(start, end):
+        bins[(((keys[index] >> 32) - least) >> shift) + 1] += 1
+    bins[0] = start
+    for slot in range(last + 1):
+        bins[slot + 1] += bins[slot]
+    top = end
+    for slot in range(last, 0, -1):
+        if top - bins[slot - 1] > _FEW and start < bins[slot] < top:
+            top = queue.ends[queue.depth] = bins[slot]
+            queue.depth += 1
+    for index in range(start, end):
+        key = keys[index]
+        slot = ((key >> 32) - least) >> shift
+        place = bins[slot]
+        bins[slot] = place + 1
+        spare[place] = key
+    copy_bytes(keys, 8 * start, spare, 8 * start, 8 * (end - start))
+
+
+@kernel
+def sort_next_range(queue: Queue) -> None:
+    keys, start = queue.keys, queue.ready
+    while True:
+        end = queue.ends[queue.depth - 1] + 0
+        if end - start <= _FEW:
+            _insertion_sort(keys, start, end)
+            break
+        least = most = np.int32(keys[start] >> 32)
+        for index in range(start, end):
+            rank = np.int32(keys[index] >> 32)
+            least, most = min(least, rank), max(most, rank)
+        if least == most:
+            break
+        _split(queue, start, end, int(least) + 0, int(most) - int(least))
+    queue.depth -= 1
+    queue.ready = end
+
+
+@fused
+def peek(queue: Queue) -> int:
+    if queue.taken == queue.ready:
+        if queue.depth == 0:
+            return EXHAUSTED
+        sort_next_range(queue)
+    return queue.keys[queue.taken]
+
+
+@fused
+def heap_push(heap: Heap, key: int) -> None:
+    keys, hole = heap.keys, heap.size
+    heap.size += 1
+    while hole > 0 and keys[(hole - 1) >> 1] > key:
+        keys[hole] = keys[(hole - 1) >> 1]
+        hole = (hole - 1) >> 1
+    keys[hole] = key
+
+
+@fused
+def heap_drop_least(heap: Heap) -> None:
+    heap.size -= 1
+    keys, size, hole = heap.keys, heap.size, 0
+    key = keys[size]
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        child += child + 1 < size and keys[child + 1] < keys[child]
+        if keys[child] >= key:
+            break
+        keys[hole] = keys[child]
+        hole = child
+    keys[hole] = key

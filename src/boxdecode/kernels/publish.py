@@ -1,0 +1,40 @@
+"""Write a kept box in image pixels, and clear what a frame leaves unused."""
+
+import numpy as np
+
+from boxdecode.jit.compiler import fused
+from boxdecode.jit.structs import F32
+from boxdecode.jit.vectors import convert, fill_bytes, larger, lround, smaller, store, vector_of, view
+from boxdecode.kernels.job import BOXES, CLASS_IDS, COUNT, SCORES, Axis, BoxFormat, Job, Site
+
+
+@fused
+def to_image(axis: Axis, coordinate: F32) -> float:
+    pixel: float = smaller(larger((coordinate - axis.offset) * axis.factor, 0.0), axis.size)
+    return pixel
+
+
+@fused
+def publish_box(job: Job, slot: int, site: Site, score: F32, label: int) -> None:
+    left, right = to_image(job.x_axis, site.left), to_image(job.x_axis, site.right)
+    top, bottom = to_image(job.y_axis, site.top), to_image(job.y_axis, site.bottom)
+    if job.box_format != BoxFormat.XYXY.value:
+        right -= left
+        bottom -= top
+    box, boxes = vector_of(left, top, right, bottom), job.outputs[BOXES].data
+    if job.box_format == BoxFormat.ROUNDED_XYWH.value:
+        store(view(boxes, np.int32), 4 * slot, convert(lround(box), np.int32))
+    else:
+        store(view(boxes, np.float32), 4 * slot, box)
+    view(job.outputs[SCORES].data, np.float32)[slot] = score
+    view(job.outputs[CLASS_IDS].data, np.int32)[slot] = label
+
+
+@fused
+def publish_count(job: Job, count: int) -> None:
+    job.count = view(job.outputs[COUNT].data, np.int32)[0] = count
+    for index in range(len(job.outputs) if job.clears_tails else 0):
+        if index != COUNT:
+            data = job.outputs[index].data
+            used = len(data) // len(job.kept) * count
+            fill_bytes(data, used, len(data) - used, 0)

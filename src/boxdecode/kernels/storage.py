@@ -1,0 +1,122 @@
+"""Raw elements to numbers. Only this file knows how each dtype is encoded.
+
+A *key* is an element in a form that the CPU can compare directly, with NaN below every number.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxdecode.jit.inline import inline
+from boxdecode.jit.values import join
+from boxdecode.jit.vectors import Region, Vector, transpose, where
+
+ROWS = 8
+_HIGH_BYTES = 16
+_INFINITY_BITS = {"bfloat16": 0x7F80, "float16": 0x7C00}
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What a kernel that touches raw elements is compiled for. Its integers are constants in that kernel."""
+
+    dtype: str
+    byte_planes: bool = False
+
+    @property
+    def raw_dtype(self) -> np.dtype[Any]:
+        return np.dtype("int16" if self.dtype in _INFINITY_BITS else self.dtype)
+
+    @property
+    def size(self) -> int:
+        return self.raw_dtype.itemsize
+
+    @property
+    def lane_stride(self) -> int:
+        """Bytes between the elements that one `fetch` reads."""
+        return 1 if self.byte_planes else self.size
+
+    @property
+    def row_lanes(self) -> int:
+        """Channels that the scan reads from one anchor at a time."""
+        return 8 if self.size == 4 else 16
+
+    @property
+    def plane_lanes(self) -> int:
+        """Anchors that the scan reads from one channel at a time."""
+        return 64 // self.size
+
+
+@inline
+def fetch(data: Region, offset: int, lanes: int, storage: Storage) -> Vector:
+    """Neighbouring raw elements; one scalar if `lanes` is 0."""
+    if not storage.byte_planes:
+        return data.load(offset, lanes, storage.raw_dtype)
+    low, high = data.load(offset, lanes), data.load(offset + _HIGH_BYTES, lanes)
+    if not lanes:
+        return (low.astype(np.uint16) | high.astype(np.uint16) << 8).view(storage.raw_dtype)
+    return transpose(join([low, high]), 2).view(storage.raw_dtype)
+
+
+@inline
+def fetch_rows(data: Region, offset: int, pitch: int, lanes: int, storage: Storage) -> Vector:
+    """`ROWS` fetches, `pitch` bytes apart, end to end."""
+    return join([fetch(data, offset + pitch * row, lanes, storage) for row in range(ROWS)])
+
+
+def _widen_float16(raw: Vector) -> Vector:
+    """By integer steps: not every CPU converts, and subnormal arithmetic is slow on some."""
+    word = raw.astype(np.int32)
+    magnitude = word & 0x7FFF
+    normal = (magnitude << 13) + (112 << 23)
+    normal = where(magnitude >= _INFINITY_BITS["float16"], normal | 0x7F800000, normal)
+    subnormal = (magnitude.astype(np.float32) * 2.0**-24).view(np.int32)
+    return (where(magnitude < 0x400, subnormal, normal) | word & -(2**31)).view(np.float32)
+
+
+@inline
+def to_values(raw: Vector, zero_point: float, scale: float, storage: Storage) -> Vector:
+    if storage.dtype == "float32":
+        return raw
+    if storage.dtype == "bfloat16":
+        return (raw.astype(np.int32) << 16).view(np.float32)
+    if storage.dtype == "float16":
+        return _widen_float16(raw)
+    return (raw.astype(np.float32) - zero_point) * scale
+
+
+def _flip_negatives(word: Vector) -> Vector:
+    return word ^ (word >> 15) & 0x7FFF
+
+
+@inline
+def to_keys(raw: Vector, storage: Storage) -> Vector:
+    if storage.dtype not in _INFINITY_BITS:
+        return raw
+    # The sum wraps the positive NaNs, which lie above infinity, round to the bottom.
+    return _flip_negatives(raw) + (0x7FFF - _INFINITY_BITS[storage.dtype])
+
+
+@inline
+def from_keys(keys: Vector, storage: Storage) -> Vector:
+    if storage.dtype not in _INFINITY_BITS:
+        return keys
+    return _flip_negatives(keys - (0x7FFF - _INFINITY_BITS[storage.dtype]))
+
+
+@inline
+def as_raw(item: Any, storage: Storage) -> Any:
+    """A span, or a number, in the dtype of raw elements and keys."""
+    return item.astype(storage.raw_dtype) if hasattr(item, "astype") else item.view(storage.raw_dtype)
+
+
+@inline
+def lowest_key(like: Vector) -> Vector:
+    return like.match(-np.inf if like.dtype.kind == "f" else np.iinfo(like.dtype).min)[1]
+
+
+@inline
+def table_index(raw: Vector) -> Any:
+    """An element's bits as an unsigned number."""
+    return raw.view(f"u{raw.dtype.itemsize}").astype(np.int64)

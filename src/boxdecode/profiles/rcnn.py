@@ -1,0 +1,58 @@
+"""Region proposals: five fixed levels of three anchors a cell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array
+from boxdecode.errors import BoxDecodeError
+from boxdecode.kernels import boxes
+from boxdecode.kernels.select import LEVELS
+from boxdecode.params import Params, ScoreActivation
+from boxdecode.profiles.recipe import Family, HeadPorts, Level, Recipe, share_channels
+from boxdecode.tables import exponential_table
+
+GRIDS = (136, 68, 34, 17, 9)
+STRIDES = (4, 8, 16, 32, 60)  # The last really is 60.
+ANCHORS = 3
+QUOTA_LIMIT = 16384
+
+
+def anchor_sizes(level: int) -> Array:
+    """(width, height) pairs. Each is rounded, and only then doubled."""
+    root, base = np.sqrt(np.float32(2)), np.float32(16)
+    widths = (
+        np.floor(np.array([base * root, base, base / root]) * np.float32(1 << level) + np.float32(0.5)) * 2
+    )
+    return checks.frozen(np.stack([widths, widths[::-1]], axis=1))
+
+
+def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+    if params.num_classes != 1:
+        raise checks.refusal("num_classes", params.num_classes, "proposals have one class, so give 1")
+    if (grids := [head.boxes.grid for head in heads]) != [(side, side) for side in GRIDS]:
+        raise checks.refusal("heads", grids, f"give five square heads of {GRIDS} cells, in that order")
+    quota = checks.whole("rcnn_per_level_topk", params.rcnn_per_level_topk, 0, QUOTA_LIMIT)
+    if quota and params.max_detections != LEVELS * quota:
+        rule = f"with rcnn_per_level_topk={quota}, give {LEVELS * quota}"
+        raise checks.refusal("max_detections", params.max_detections, rule)
+    levels = []
+    for index, (head, stride) in enumerate(zip(heads, STRIDES, strict=True)):
+        if head.boxes == head.scores:
+            raise BoxDecodeError(
+                "heads", f"got port {head.boxes.index} twice; give separate box and score ports"
+            )
+        channels = share_channels(params, head, {"boxes": 4, "scores": 1}, ANCHORS)
+        table = (
+            exponential_table(head.boxes.dtype, head.boxes.quantization)
+            if head.boxes.dtype.itemsize == 1
+            else None
+        )
+        levels.append(Level(channels, (stride, stride), ANCHORS, anchor_sizes(index), table))
+    return Recipe(levels, boxes.anchor_deltas, has_pyramid_levels=True)
+
+
+RCNN_PROPOSALS = Family(
+    _prepare, activations=(ScoreActivation.SIGMOID,), iou=0.7, options=("rcnn_per_level_topk",)
+)

@@ -1,0 +1,98 @@
+"""The published SSD models: their grids, channel orders and prior boxes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from boxdecode.checks import Array
+from boxdecode.params import ScoreActivation
+
+Sizes = Sequence[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class SsdRecipe:
+    side: int
+    grids: tuple[int, ...]
+    sizes: Sequence[Sizes]  # by level: each anchor's width and height, as fractions of the model
+    activation: ScoreActivation
+    iou: float
+    steps: tuple[int, ...] | None = None  # model pixels between centres, where the grid does not say
+    box_format: str = "cxcywh"
+    is_anchor_minor: bool = False  # Channels go value by value, and flat lists go anchor by anchor.
+
+    @property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        """Rows, columns and anchors of each level."""
+        return [(grid, grid, len(sizes)) for grid, sizes in zip(self.grids, self.sizes, strict=True)]
+
+    @property
+    def total(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def priors(self, *, flat: bool) -> Array:
+        """Rows of centre x, centre y, width and height."""
+        levels = []
+        for index, (grid, _, anchors) in enumerate(self.shapes):
+            centres = (np.arange(grid) + 0.5) / (self.side / self.steps[index] if self.steps else grid)
+            level = np.empty((grid, grid, anchors, 4), np.float32)
+            level[..., 0], level[..., 1], level[..., 2:] = (
+                centres[:, None],
+                centres[:, None, None],
+                self.sizes[index],
+            )
+            levels.append(
+                (np.moveaxis(level, 2, 0) if flat and self.is_anchor_minor else level).reshape(-1, 4)
+            )
+        return np.concatenate(levels)
+
+
+def _shaped(scale: float, *ratios: float) -> list[tuple[float, float]]:
+    return [(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for ratio in ratios]
+
+
+def _paper_sizes(scales: Sequence[float], anchors: Sequence[int]) -> list[Sizes]:
+    """Two squares, then pairs of oblongs, all cut to the image."""
+    levels = (
+        [*_shaped(scale, 1), *_shaped(math.sqrt(scale * following), 1), *_shaped(scale, 2, 1 / 2, 3, 1 / 3)][
+            :count
+        ]
+        for (scale, following), count in zip(pairwise(scales), anchors, strict=True)
+    )
+    return [[(min(width, 1), min(height, 1)) for width, height in level] for level in levels]
+
+
+_EVEN_SCALES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0)
+# TensorFlow's configs write the last ratio as 0.3333, and its first level has three small anchors.
+_TENSORFLOW_SIZES = [
+    _shaped(0.1, 1) + _shaped(_EVEN_SCALES[0], 2, 0.5),
+    *(
+        _shaped(scale, 1, 2, 0.5, 3, 0.3333) + _shaped(math.sqrt(scale * following), 1)
+        for scale, following in pairwise(_EVEN_SCALES[1:])
+    ),
+]
+_SIGMOID, _SOFTMAX = ScoreActivation.SIGMOID, ScoreActivation.SOFTMAX
+
+SSD_RECIPES = {
+    "ssd300": SsdRecipe(
+        300,
+        (38, 19, 10, 5, 3, 1),
+        _paper_sizes([pixels / 300 for pixels in (21, 45, 99, 153, 207, 261, 315)], (4, 6, 6, 6, 4, 4)),
+        _SOFTMAX,
+        iou=0.5,
+        steps=(8, 16, 32, 64, 100, 300),
+        is_anchor_minor=True,
+    ),
+    "mobilenet300": SsdRecipe(
+        300, (19, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, box_format="cycxhw"
+    ),
+    "mobilenet320": SsdRecipe(
+        320, (20, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, box_format="cycxhw"
+    ),
+    "torchvision_lite320": SsdRecipe(
+        320, (20, 10, 5, 3, 2, 1), _paper_sizes(_EVEN_SCALES, [6] * 6), _SOFTMAX, iou=0.55
+    ),
+}

@@ -1,0 +1,56 @@
+"""YOLOv5 and YOLOv7: several anchors a cell, in one combined port."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from boxdecode import checks
+from boxdecode.errors import BoxDecodeError
+from boxdecode.kernels import boxes
+from boxdecode.kernels.job import Rule
+from boxdecode.params import Params, Task
+from boxdecode.profiles.recipe import Family, HeadPorts, Level, Recipe, grid_strides, share_channels
+
+V5_ANCHORS = (
+    ((10, 13), (16, 30), (33, 23)),
+    ((30, 61), (62, 45), (59, 119)),
+    ((116, 90), (156, 198), (373, 326)),
+)
+V7_ANCHORS = (
+    ((12, 16), (19, 36), (40, 28)),
+    ((36, 75), (76, 55), (72, 146)),
+    ((142, 110), (192, 243), (459, 401)),
+)
+
+
+def checked_anchors(anchors: Any, levels: int) -> checks.Array:
+    what = (
+        f"(width, height) pairs in model pixels, equally many for each of the {levels} levels, finest first"
+    )
+    sizes = checks.numbers("anchors", anchors, (levels, None, 2), what)
+    if (sizes <= 0).any():
+        raise BoxDecodeError("anchors", f"got a size of {sizes.min():g}; give sizes above 0")
+    return sizes
+
+
+def _prepare(defaults: Sequence[Any], params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+    sizes = checked_anchors(defaults[: len(heads)] if params.anchors is None else params.anchors, len(heads))
+    finest_first = sorted(heads, key=lambda head: grid_strides(params, head))
+    levels = []
+    for head in heads:
+        if head.boxes != head.scores:
+            reason = f"got ports {head.boxes.index} and {head.scores.index}"
+            raise BoxDecodeError("heads", f"{reason}; a {params.profile} head is one port, so name it twice")
+        channels = share_channels(
+            params, head, {"boxes": 4, "extra": 1, "scores": params.num_classes}, sizes.shape[1]
+        )
+        levels.append(
+            Level(channels, grid_strides(params, head), sizes.shape[1], sizes[finest_first.index(head)])
+        )
+    return Recipe(levels, boxes.anchor_multiples, Rule.OBJECTNESS)
+
+
+YOLOV5 = Family(
+    partial(_prepare, V5_ANCHORS), tasks=(Task.DETECTION, Task.SEGMENTATION), options=("anchors",)
+)
+YOLOV7 = Family(partial(_prepare, V7_ANCHORS), tasks=YOLOV5.tasks, options=YOLOV5.options)

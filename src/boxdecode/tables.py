@@ -1,0 +1,81 @@
+"""Activation tables and raw-domain cutoffs. They come from the kernels' own arithmetic, so they are exact."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from boxdecode.checks import Array, frozen
+from boxdecode.jit.compiler import entry
+from boxdecode.kernels.mathematics import apply_in_place
+from boxdecode.tensors.dtypes import is_quantized
+from boxdecode.tensors.quantization import Quantization, dequantize
+
+_INFINITY_BITS = 0x7F800000
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """An element passes when its value is at least `value`. `raw` is the least such element."""
+
+    value: float
+    raw: float  # for 16-bit floats, the element's bits as an int16
+
+
+def _apply(values: Array, *, is_sigmoid: bool) -> Array:
+    results = np.array(values, np.float32)
+    entry(apply_in_place)(results.ctypes.data, results.size, is_sigmoid)
+    return frozen(results)
+
+
+def _all_codes(dtype: np.dtype[Any]) -> Array:
+    return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+
+
+def exponential_table(dtype: np.dtype[Any], quantization: Quantization) -> Array:
+    return _apply(dequantize(_all_codes(dtype), quantization), is_sigmoid=False)
+
+
+@lru_cache(maxsize=32)
+def score_table(dtype: np.dtype[Any], quantization: Quantization, is_sigmoid: bool) -> Array:
+    """The score of every 8-bit or 16-bit element, indexed by its bits."""
+    values = dequantize(_all_codes(dtype), quantization)
+    return _apply(values, is_sigmoid=True) if is_sigmoid else frozen(values)
+
+
+@lru_cache(maxsize=32)
+def least_passing_value(threshold: float, is_sigmoid: bool) -> float:
+    """The least float32 whose score reaches the threshold."""
+
+    def value(rank: int) -> Array:
+        return np.array([abs(rank) | (rank < 0) << 31], np.uint32).view(np.float32)
+
+    def passes(rank: int) -> bool:
+        return bool(
+            (_apply(value(rank), is_sigmoid=True) if is_sigmoid else value(rank))[0] >= np.float32(threshold)
+        )
+
+    ranks = range(-_INFINITY_BITS, _INFINITY_BITS + 1)
+    return float(value(ranks[bisect_left(ranks, True, key=passes)])[0])
+
+
+def cutoff(dtype: np.dtype[Any], quantization: Quantization, least_value: float) -> Cutoff:
+    if dtype.itemsize == 4:
+        return Cutoff(least_value, least_value)
+    codes, values = _all_codes(dtype), score_table(dtype, quantization, False)
+    with np.errstate(invalid="ignore"):
+        passing = np.flatnonzero(values >= np.float32(least_value))
+    if not passing.size:
+        return Cutoff(least_value, float(codes.max()))
+    # From the end, so that of the two zeros it finds the negative one, whose key is the lower.
+    least = codes[passing[::-1][values[passing][::-1].argmin()]]
+    return Cutoff(least_value, float(least if is_quantized(dtype) else least.view(np.int16)))
+
+
+def least_softmax_lead(threshold: float) -> float:
+    """A class that trails the background by more cannot reach the threshold, whatever the others are."""
+    safe = threshold * (1 - 1e-4)  # far more than the softmax's rounding error
+    return math.log(safe / (1 - safe)) if safe > 1e-30 else -math.inf

@@ -1,0 +1,1 @@
+"""How a tensor is stored: its dtype, layout and quantization."""

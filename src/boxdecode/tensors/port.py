@@ -1,0 +1,45 @@
+"""A checked input of a plan."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxdecode.tensors.layouts import Layout
+from boxdecode.tensors.quantization import Quantization
+
+
+@dataclass(frozen=True)
+class Port:
+    index: int
+    dtype: np.dtype[Any]
+    layout: Layout
+    quantization: Quantization
+
+    @property
+    def field(self) -> str:
+        return f"inputs[{self.index}]"
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """(height, width)"""
+        return self.layout.shape[0], self.layout.shape[1]
+
+    @property
+    def channels(self) -> int:
+        return self.layout.shape[2]
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Some channels of a port. Value i of anchor a is channel `first + a * anchor_step + i * step`."""
+
+    port: Port
+    first: int
+    count: int
+    anchor_step: int = 0
+    step: int = 1
+
+    def numbers(self, anchors: int) -> np.ndarray[Any, Any]:
+        """By anchor and value."""
+        return self.first + np.arange(anchors)[:, None] * self.anchor_step + np.arange(self.count) * self.step

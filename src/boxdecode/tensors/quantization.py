@@ -1,0 +1,62 @@
+"""Affine quantization: `value = (code - zero_point) * scale`, in float32."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array
+from boxdecode.errors import BoxDecodeError
+from boxdecode.tensors.dtypes import is_quantized
+
+# Every code then has its own finite, normal value.
+_LEAST_SCALE, _GREATEST_SCALE = 1e-37, 1e30
+
+
+@dataclass(frozen=True)
+class Quantization:
+    scale: float
+    zero_point: int = 0
+
+
+UNQUANTIZED = Quantization(1.0, 0)
+
+
+def dequantize(array: Array, quantization: Quantization) -> Array:
+    with np.errstate(invalid="ignore"):  # Raw bits may be a signalling NaN.
+        centred: Array = array.astype(np.float32) - np.float32(quantization.zero_point)
+        return centred * np.float32(quantization.scale)
+
+
+def _single(field: str, value: Any) -> Any:
+    if not isinstance(value, np.ndarray | list | tuple):
+        return value
+    values = np.asarray(value, object).ravel().tolist()
+    if not values or any(other != values[0] for other in values):
+        raise checks.refusal(
+            field, value, "a tensor takes one scale and zero point; dequantize per-channel data first"
+        )
+    return values[0]
+
+
+def checked_quantization(field: str, entry: Any, dtype: np.dtype[Any]) -> Quantization:
+    """Takes a `Quantization`, a `(scale, zero_point)` pair, or None."""
+    if not is_quantized(dtype):
+        if entry is not None:
+            raise checks.refusal(field, entry, f"a {dtype.name} tensor is not quantized, so remove its entry")
+        return UNQUANTIZED
+    if entry is None:
+        raise BoxDecodeError(field, f"this {dtype.name} tensor has no entry; give its scale and zero point")
+    if isinstance(entry, Quantization):
+        entry = entry.scale, entry.zero_point
+    scale, zero_point = (
+        _single(field, part) for part in checks.items(field, entry, "(scale, zero_point)", 2)
+    )
+    if isinstance(zero_point, float | np.floating) and float(zero_point).is_integer():
+        zero_point = int(zero_point)
+    codes = np.iinfo(dtype)
+    return Quantization(
+        float(np.float32(checks.number(f"{field}.scale", scale, _LEAST_SCALE, _GREATEST_SCALE))),
+        checks.whole(f"{field}.zero_point", zero_point, codes.min, codes.max),
+    )

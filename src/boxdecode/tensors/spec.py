@@ -1,0 +1,90 @@
+"""What a caller says about a tensor, and the checked form that plans keep."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array
+from boxdecode.errors import BoxDecodeError
+from boxdecode.tensors.dtypes import checked_dtype
+from boxdecode.tensors.layouts import Layout, Strided, Tiled, dense_strides
+
+AXIS_LIMIT = 2**24
+_TENSOR_BYTE_LIMIT = 2**40
+
+
+@dataclass(frozen=True)
+class MlaCBlocked:
+    """The accelerator's tiled layout. `tile` is (height, width, channels)."""
+
+    tile: tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor's shape, dtype and storage: dense, with byte `strides`, or in a tiled `layout`."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    strides: tuple[int, ...] | None = None
+    layout: MlaCBlocked | None = None
+
+    @classmethod
+    def of(cls, array: Array) -> "TensorSpec":
+        if not isinstance(array, np.ndarray):
+            raise checks.refusal("array", array, "give a NumPy array")
+        return cls(array.shape, array.dtype, array.strides)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes from an input tensor's first element to its last, padding included."""
+        return checked_spec("spec", self)[1].nbytes
+
+
+def checked_shape(field: str, spec: Any) -> tuple[int, ...]:
+    if not isinstance(spec, TensorSpec):
+        raise checks.refusal(field, spec, "give a TensorSpec, such as TensorSpec.of(array)")
+    lengths = checks.items(f"{field}.shape", spec.shape, "a tuple of lengths")
+    return tuple(checks.whole(f"{field}.shape", length, 1, AXIS_LIMIT) for length in lengths)
+
+
+def checked_strides(field: str, spec: TensorSpec, shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    if spec.strides is None:
+        return dense_strides(shape, itemsize)
+    strides = checks.items(
+        f"{field}.strides", spec.strides, "one stride, in bytes, for each axis", len(shape)
+    )
+    return tuple(checks.whole(f"{field}.strides", step, -(2**62), 2**62) for step in strides)
+
+
+def checked_spec(field: str, spec: Any) -> tuple[TensorSpec, Layout]:
+    """An input's spec with exactly three axes and a NumPy dtype, and where its elements lie."""
+    shape = checked_shape(field, spec)
+    if len(shape) < 3 or any(length != 1 for length in shape[:-3]):
+        raise checks.refusal(
+            f"{field}.shape", shape, "give (H, W, C); any axes before those must have length 1"
+        )
+    dtype = checked_dtype(f"{field}.dtype", spec.dtype)
+    layout: Layout
+    if spec.layout is None:
+        strides = checked_strides(field, spec, shape, dtype.itemsize)[-3:]
+        used = tuple(step if length > 1 else 0 for length, step in zip(shape[-3:], strides, strict=True))
+        spec, layout = TensorSpec(shape[-3:], dtype, strides), Strided(shape[-3:], dtype.itemsize, used)
+    else:
+        if not isinstance(spec.layout, MlaCBlocked) or spec.strides is not None:
+            raise checks.refusal(
+                f"{field}.layout", spec.layout, "give MlaCBlocked(tile) or strides, not both"
+            )
+        if dtype.itemsize > 2:
+            raise BoxDecodeError(
+                f"{field}.layout", f"{dtype} has no MlaCBlocked form; give it dense or strided"
+            )
+        sides = checks.items(f"{field}.layout", spec.layout.tile, "a tile of (height, width, channels)", 3)
+        rows, columns, depth = (checks.whole(f"{field}.layout", side, 1, AXIS_LIMIT) for side in sides)
+        spec = TensorSpec(shape[-3:], dtype, layout=MlaCBlocked((rows, columns, depth)))
+        layout = Tiled(shape[-3:], dtype.itemsize, (rows, columns, depth))
+    if layout.nbytes > _TENSOR_BYTE_LIMIT:
+        raise checks.refusal(field, shape, f"it spans {layout.nbytes:,} bytes; check its shape and strides")
+    return spec, layout

@@ -1,0 +1,74 @@
+"""How an image was fitted to the model. One transform maps boxes, keypoints and masks back."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from boxdecode import checks
+from boxdecode.checks import Size
+
+
+class Resize(StrEnum):
+    LETTERBOX = "letterbox"  # aspect kept, centred
+    TOP_LEFT = "top_left"  # aspect kept, padded right and below
+    STRETCH = "stretch"
+
+
+def _pair(field: str, value: Any, least: float) -> tuple[float, float]:
+    parts = (
+        checks.items(field, value, "a number, or one for x and one for y", 2)
+        if hasattr(value, "__len__")
+        else (value, value)
+    )
+    x, y = (checks.number(field, part, least, checks.SIDE_LIMIT) for part in parts)
+    return x, y
+
+
+@dataclass(frozen=True, init=False)
+class Transform:
+    """`model = image * scale + offset`, along x and y."""
+
+    image_size: Size
+    content_size: tuple[float, float]  # the whole image, in model pixels
+    offset: tuple[float, float]
+
+    def __init__(
+        self,
+        image_size: Size,
+        scale: float | tuple[float, float] = 1,
+        offset: float | tuple[float, float] = 0,
+    ) -> None:
+        width, height = checks.size("image_size", image_size)
+        x_scale, y_scale = _pair("scale", scale, 1 / checks.SIDE_LIMIT)
+        offset = _pair("offset", offset, -checks.SIDE_LIMIT)
+        vars(self).update(
+            image_size=(width, height), content_size=(width * x_scale, height * y_scale), offset=offset
+        )
+
+    @classmethod
+    def fit(cls, image_size: Size, model_size: Size, resize: Resize | str = Resize.LETTERBOX) -> "Transform":
+        """The transform of one of the usual ways to resize."""
+        image, model = checks.size("image_size", image_size), checks.size("model_size", model_size)
+        resize = checks.choice("resize", resize, Resize)
+        gain = min(model[0] / image[0], model[1] / image[1])
+        content = max(1, round(image[0] * gain)), max(1, round(image[1] * gain))
+        offset = (
+            ((model[0] - content[0]) // 2, (model[1] - content[1]) // 2)
+            if resize == Resize.LETTERBOX
+            else (0, 0)
+        )
+        fitted = object.__new__(cls)
+        vars(fitted).update(
+            image_size=image, content_size=model if resize == Resize.STRETCH else content, offset=offset
+        )
+        return fitted
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.content_size[0] / self.image_size[0], self.content_size[1] / self.image_size[1]
+
+
+def checked_transform(field: str, value: Any) -> Transform:
+    if not isinstance(value, Transform):
+        raise checks.refusal(field, value, "give a Transform, such as the one that letterbox() returns")
+    return value
