@@ -10,7 +10,7 @@ from boxdecode.jit.compiler import routine
 from boxdecode.jit.structs import Span, blank_span, part_of, span
 from boxdecode.kernels import mask_logits, masks, nms, read, scan, scores
 from boxdecode.kernels.bind import Binding, View
-from boxdecode.kernels.job import BoxFormat, Head, Job, Rule, Site
+from boxdecode.kernels.job import Head, Job, Rule, Site
 from boxdecode.kernels.keypoints import Pose
 from boxdecode.kernels.order import Heap, new_queue
 from boxdecode.kernels.select import LEVELS
@@ -172,7 +172,7 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         later_labels=Heap(blank_span(np.int64, anchors if params.multi_label else 0)),
         formula=routine(recipe.formula),
         terms=blank_span(np.float32, heads[0].boxes.count),
-        box_format=BoxFormat.ROUNDED_XYWH if plan.outputs[0].dtype == np.int32 else BoxFormat.XYWH,
+        rounds_boxes=plan.outputs[0].dtype == np.int32,
         has_levels=recipe.has_pyramid_levels,
         quota=params.rcnn_per_level_topk or params.max_detections,
         level_counts=blank_span(np.int32, LEVELS),

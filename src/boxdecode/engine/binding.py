@@ -23,6 +23,7 @@ class Slot:
     dtype: np.dtype[Any]
     layout: Layout
     takes_bytes: bool = False
+    is_used: bool = True
 
     @classmethod
     def like(cls, name: str, spec: TensorSpec) -> "Slot":
@@ -30,7 +31,7 @@ class Slot:
         return cls(name, spec.dtype, Strided(spec.shape, spec.dtype.itemsize, strides))
 
     def buffer(self) -> Buffer:
-        buffer = Buffer(data=Span(None, self.layout.nbytes), takes_bytes=self.takes_bytes)
+        buffer = Buffer(data=Span(None, self.layout.nbytes * self.is_used), takes_bytes=self.takes_bytes)
         if isinstance(self.layout, Strided):
             buffer.origin, buffer.scalar_type = self.layout.origin, id(self.dtype.type)
             buffer.shape = span(np.array(self.layout.shape, np.int64))

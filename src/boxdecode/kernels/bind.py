@@ -110,6 +110,8 @@ def bind(binding: Binding, inputs: int, outputs: int) -> int:
         is_output = index >= input_count
         buffer = binding.outputs[index - input_count] if is_output else binding.inputs[index]
         array = _word((outputs - 8 * input_count if is_output else inputs) + _ITEMS + 8 * index)
+        if len(buffer.data) == 0:  # No port lies in it.
+            continue
         if _word(array + _TYPE) != binding.array_type:
             return Fault.NOT_AN_ARRAY.value
         start, size = _locate(binding, buffer, array), len(buffer.data)

@@ -25,12 +25,6 @@ class Rule(IntEnum):
     LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
 
 
-class BoxFormat(IntEnum):
-    ROUNDED_XYWH = 0
-    XYWH = 1
-    XYXY = 2
-
-
 @struct
 class Head(ctypes.Structure):
     gate: Gate
@@ -45,7 +39,6 @@ class Head(ctypes.Structure):
     is_sigmoid: bool
     priors: Span[F32]  # anchor sizes, or a box for every anchor
     exponentials: Span[F32]  # by raw element of an 8-bit box port
-    highest_class_value: F32  # among the anchors that passed the gate in this frame
 
 
 @struct
@@ -85,7 +78,7 @@ class Job(ctypes.Structure):
     class_cutoff: F32  # No class value below it can reach the threshold.
     background: int  # -1 if there is none
     wanted: Span[U8]  # by class
-    rescore: Callable[["Job", Head, int, int], int]
+    rescore: Callable[["Job", int, int, int], int]
     next_label: Callable[["Job", Site, int, bool], int]
     multi_label: bool
     peaks: Span[U8]
@@ -101,7 +94,8 @@ class Job(ctypes.Structure):
     suppresses: bool
     class_agnostic: bool
     rounds: bool
-    box_format: int
+    rounds_boxes: bool
+    gives_corners: bool  # float32 XYXY instead of XYWH
     has_levels: bool
     quota: int
     level_counts: Span[I32]
@@ -110,8 +104,9 @@ class Job(ctypes.Structure):
     clears_tails: bool
     # What a frame showed that its tensors cannot be what they were declared to be
     probability_limit: F32
-    suspect_head: int
-    unknown_class: bool
+    suspect_head: int  # -1 if there is none
+    suspect_value: F32  # past the limit, or else 0 for a listed class id that does not exist
+    suspect_is_class: bool  # rather than objectness
 
 
 @fused
@@ -122,6 +117,11 @@ def place(head: Head, index: int, site: Site) -> None:
     site.anchor = local - cell * head.anchors_per_cell
     site.y = quotient(cell, head.width)
     site.x = cell - site.y * head.width
+
+
+@fused
+def suspect(job: Job, head: int, value: F32, is_class: bool) -> None:
+    job.suspect_head, job.suspect_value, job.suspect_is_class = head, value, is_class
 
 
 @fused

@@ -4,8 +4,8 @@ import numpy as np
 
 from boxdecode.jit.compiler import fused
 from boxdecode.jit.structs import F32
-from boxdecode.jit.vectors import convert, fill_bytes, larger, lround, smaller, store, vector_of, view
-from boxdecode.kernels.job import BOXES, CLASS_IDS, COUNT, SCORES, Axis, BoxFormat, Job, Site
+from boxdecode.jit.vectors import fill_bytes, larger, lround, smaller, store, vector_of, view
+from boxdecode.kernels.job import BOXES, CLASS_IDS, COUNT, SCORES, Axis, Job, Site
 
 
 @fused
@@ -18,14 +18,16 @@ def to_image(axis: Axis, coordinate: F32) -> float:
 def publish_box(job: Job, slot: int, site: Site, score: F32, label: int) -> None:
     left, right = to_image(job.x_axis, site.left), to_image(job.x_axis, site.right)
     top, bottom = to_image(job.y_axis, site.top), to_image(job.y_axis, site.bottom)
-    if job.box_format != BoxFormat.XYXY.value:
-        right -= left
-        bottom -= top
-    box, boxes = vector_of(left, top, right, bottom), job.outputs[BOXES].data
-    if job.box_format == BoxFormat.ROUNDED_XYWH.value:
-        store(view(boxes, np.int32), 4 * slot, convert(lround(box), np.int32))
+    width, height, boxes = right - left, bottom - top, job.outputs[BOXES].data
+    if job.rounds_boxes:
+        left, top, width, height = lround(left), lround(top), lround(width), lround(height)
+        right, bottom = left + width, top + height
+    if job.gives_corners:
+        store(view(boxes, np.float32), 4 * slot, vector_of(left, top, right, bottom))
+    elif job.rounds_boxes:
+        store(view(boxes, np.int32), 4 * slot, vector_of(left, top, width, height))
     else:
-        store(view(boxes, np.float32), 4 * slot, box)
+        store(view(boxes, np.float32), 4 * slot, vector_of(left, top, width, height))
     view(job.outputs[SCORES].data, np.float32)[slot] = score
     view(job.outputs[CLASS_IDS].data, np.int32)[slot] = label
 

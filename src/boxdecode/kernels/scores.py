@@ -5,7 +5,7 @@ import math
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import F32, Span
 from boxdecode.jit.vectors import any_lane, fold_max, fold_sum, lane_bits, larger, load, lowest_bit, splat
-from boxdecode.kernels.job import Head, Job, Rule, Site, place, read_at
+from boxdecode.kernels.job import Head, Job, Rule, Site, place, read_at, suspect
 from boxdecode.kernels.mathematics import INFINITY, NAN, ONE, ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.order import heap_push, key_index, key_score, make_key
 
@@ -102,9 +102,9 @@ def next_label(job: Job, site: Site, key: int, is_known: bool) -> int:
 
 
 @kernel
-def rescore(job: Job, head: Head, start: int, end: int) -> int:
+def rescore(job: Job, head_index: int, start: int, end: int) -> int:
     """Where the gate gave only a bound: settle each candidate, drop those that fail, return the new end."""
-    keys, site, total = job.queue.keys, job.kept[0], start
+    head, keys, site, total = job.heads[head_index], job.queue.keys, job.kept[0], start
     for position in range(start, end):
         index = key_index(keys[position])
         place(head, index, site)
@@ -112,13 +112,15 @@ def rescore(job: Job, head: Head, start: int, end: int) -> int:
             read_at(head.extra, site, job.terms)
             listed, score = job.terms[0] + 0.5, key_score(keys[position])
             label = int(listed) if 0 <= listed < len(job.wanted) else -1
-            job.unknown_class |= label < 0
+            if label < 0:
+                suspect(job, head_index, ZERO, True)
         else:
             top, weight = _read_classes(job, head, site)
             label = best_class(job)
             if label < 0:
                 continue
-            head.highest_class_value = larger(job.row[label], head.highest_class_value)
+            if job.row[label] > job.probability_limit:
+                suspect(job, head_index, job.row[label], True)
             score = _score(job, head, job.row[label], top, weight)
             if job.multi_label:
                 label, score = _class_after(job, head, top, weight, INFINITY, len(job.wanted))

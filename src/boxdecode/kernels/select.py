@@ -7,7 +7,7 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.vectors import convert, fill_bytes, lround, view
 from boxdecode.kernels.boxes import is_in_range
-from boxdecode.kernels.job import FIFTH, Job, Rule, Site, place, read_at
+from boxdecode.kernels.job import FIFTH, Job, Rule, Site, place, read_at, suspect
 from boxdecode.kernels.mathematics import HALF, INFINITY
 from boxdecode.kernels.nms import candidate, forget
 from boxdecode.kernels.order import EXHAUSTED, heap_drop_least, key_index, key_score, peek, restart
@@ -28,14 +28,13 @@ def pyramid_level(area: float) -> int:
 @fused
 def _scan_heads(job: Job) -> int:
     total = 0
-    job.suspect_head, job.unknown_class = -1, False
+    job.suspect_head = -1
     for index in range(len(job.heads)):
         head = job.heads[index]
-        head.highest_class_value = -INFINITY
         end = head.gate.scan(head.gate, job.peaks, job.queue.keys, total)
-        total = end if job.rule == Rule.CLASS.value else job.rescore(job, head, total, end)
-        if max(head.gate.highest, head.highest_class_value) > job.probability_limit:
-            job.suspect_head = index
+        total = end if job.rule == Rule.CLASS.value else job.rescore(job, index, total, end)
+        if head.gate.highest > job.probability_limit:
+            suspect(job, index, head.gate.highest, False)
     return total
 
 

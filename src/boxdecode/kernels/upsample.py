@@ -69,7 +69,7 @@ def _paint_row(canvas: Canvas, origin: int, left: int, right: int, first_column:
             run_start = first_pixels[column + 1] + 0
             for x in range(first_pixels[column], run_start):
                 fraction = _position(canvas.columns, x, first_column, first_column + width - 1)
-                pixels[origin + x] = before + (after - before) * (fraction - first_column - column) > 0
+                pixels[origin + x] = int(before + (after - before) * (fraction - first_column - column) > 0)
     if blend[width - 1] > 0:
         fill_bytes(pixels, origin + run_start, right - run_start, 1)
 

@@ -21,6 +21,7 @@ class SsdRecipe:
     activation: ScoreActivation
     iou: float
     steps: tuple[int, ...] | None = None  # model pixels between centres, where the grid does not say
+    class_agnostic: bool = False  # Otherwise the publisher runs NMS on each class of every anchor.
     box_format: str = "cxcywh"
     is_anchor_minor: bool = False  # Channels go value by value, and flat lists go anchor by anchor.
 
@@ -87,10 +88,22 @@ SSD_RECIPES = {
         is_anchor_minor=True,
     ),
     "mobilenet300": SsdRecipe(
-        300, (19, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, box_format="cycxhw"
+        300,
+        (19, 10, 5, 3, 2, 1),
+        _TENSORFLOW_SIZES,
+        _SIGMOID,
+        iou=0.6,
+        class_agnostic=True,
+        box_format="cycxhw",
     ),
     "mobilenet320": SsdRecipe(
-        320, (20, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, box_format="cycxhw"
+        320,
+        (20, 10, 5, 3, 2, 1),
+        _TENSORFLOW_SIZES,
+        _SIGMOID,
+        iou=0.6,
+        class_agnostic=True,
+        box_format="cycxhw",
     ),
     "torchvision_lite320": SsdRecipe(
         320, (20, 10, 5, 3, 2, 1), _paper_sizes(_EVEN_SCALES, [6] * 6), _SOFTMAX, iou=0.55

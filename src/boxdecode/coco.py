@@ -1,0 +1,49 @@
+"""COCO's categories, and its run-length encoding of masks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from boxdecode.checks import Size
+from boxdecode.masks import MaskCrop
+
+NAMES = tuple(
+    ["person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee", "skis", "snowboard", "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard", "tennis racket", "bottle", "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple", "sandwich", "orange", "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch", "potted plant", "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard", "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush"]
+)
+CATEGORY_IDS = tuple(n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
+
+
+def category_ids(
+    names: Mapping[int, str] | None, num_classes: int | None, keypoints: int
+) -> Mapping[int, int] | None:
+    """COCO's own ids, for a model with COCO's classes: all 80, or its person with 17 keypoints."""
+    if num_classes not in (len(NAMES), 1) or (num_classes == 1 and keypoints != 17):
+        return None
+    is_coco = names is None or names == dict(enumerate(NAMES[:num_classes]))
+    return dict(enumerate(CATEGORY_IDS)) if is_coco else None
+
+
+def _as_text(counts: list[int]) -> str:
+    """Each count, less the one two before it, in signed groups of five bits."""
+    characters = bytearray()
+    for index, count in enumerate(counts):
+        number = count - (counts[index - 2] if index > 2 else 0)
+        while not -16 <= number < 16:
+            characters.append(48 + 32 + (number & 31))
+            number >>= 5
+        characters.append(48 + (number & 31))
+    return characters.decode()
+
+
+def run_lengths(crop: MaskCrop, image_size: Size) -> dict[str, Any]:
+    """The whole image's runs, down each column, from the crop alone."""
+    width, height = image_size
+    columns, rows = np.nonzero(np.diff(crop.pixels.T, axis=1, prepend=False, append=False))
+    # A run that leaves the foot of one column and enters the next has two edges in one place.
+    places, repeats = np.unique((columns + crop.x) * height + rows + crop.y, return_counts=True)
+    edges = places[(repeats == 1) & (places < width * height)]
+    return {
+        "size": [height, width],
+        "counts": _as_text(np.diff(edges, prepend=0, append=width * height).tolist()),
+    }

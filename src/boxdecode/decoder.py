@@ -1,0 +1,168 @@
+"""`Decoder`: hand over what a runtime returned, and get `Detections`."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from boxdecode import checks
+from boxdecode.arrays import as_array
+from boxdecode.case import Case, read_case
+from boxdecode.checks import Size
+from boxdecode.detections import Detections
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.outputs import IGNORE, Key, checked_roles, keyed, output_field
+from boxdecode.images import size_of
+from boxdecode.onnx_model import OnnxModel
+from boxdecode.options import Options, checked_options
+from boxdecode.pipeline import Pipeline
+from boxdecode.plan import Plan
+from boxdecode.transform import Transform
+
+_REMEMBERED_CASES = 32
+_NO_SIZE = "it is not known; give the (width, height) of the tensor that the model is fed"
+
+
+class Decoder:
+    """Decodes every frame of one model. Threads may share it, and it can be pickled."""
+
+    def __init__(self, options: Options, keys: Sequence[Key], sample: Any, *, takes_lists: bool) -> None:
+        """Use `from_outputs` or `from_onnx`."""
+        self._options, self._keys, self._takes_lists = options, tuple(keys), takes_lists
+        self._cases: dict[Hashable, Case] = {}
+        self._first: Case | None = None  # Every other case is read as this one was.
+        self._latest: Pipeline | None = None  # tried first, once the reading is settled
+        if sample is not None:
+            self._pipeline(self._as_arrays(list(sample.values())), self._size(None))
+
+    @classmethod
+    def from_outputs(cls, outputs: Any, model_size: Size | None = None, **options: Any) -> "Decoder":
+        """Learn from one frame's outputs, a list or a dict of arrays. `Options` lists the keywords."""
+        checked, tensors = checked_options({**options, "model_size": model_size}), keyed(outputs)
+        return cls(checked, list(tensors), tensors, takes_lists=list(tensors) == list(range(len(tensors))))
+
+    @classmethod
+    def from_onnx(cls, model: str | os.PathLike[str] | Any, **options: Any) -> "Decoder":
+        """Learn from an ONNX file or an ONNX Runtime session. Keywords take precedence over its metadata."""
+        onnx = model if isinstance(model, OnnxModel) else OnnxModel(model)
+        checked = onnx.complete(checked_options(options))
+        sample = None if checked.model_size is None else onnx.sample_outputs(checked.model_size)
+        return cls(checked, onnx.output_names, sample, takes_lists=True)
+
+    def __call__(
+        self,
+        outputs: Any,
+        *,
+        image: Any = None,
+        image_size: Size | None = None,
+        transform: Transform | None = None,
+        model_size: Size | None = None,
+    ) -> Detections:
+        """Decode one frame. Give the original image, its (width, height), or the transform that fitted it."""
+        if image is not None:
+            if image_size is not None:
+                raise BoxDecodeError("image_size", "got an image as well; give only one of them")
+            image_size = size_of(image)
+        elif image_size is None and transform is None:
+            raise BoxDecodeError(
+                "image", "give image, image_size or transform; for model pixels, give the model's size"
+            )
+        tensors = (
+            tuple(outputs)
+            if self._takes_lists and type(outputs) in (list, tuple)
+            else self._in_order(outputs)
+        )
+        latest = self._latest if model_size is None else None
+        found = latest.run(tensors, image_size, transform) if latest else None
+        return self._decode_slowly(tensors, image_size, transform, model_size) if found is None else found
+
+    def batch(
+        self,
+        outputs: Any,
+        *,
+        images: Sequence[Any] | None = None,
+        image_sizes: Sequence[Size] | None = None,
+        transforms: Sequence[Transform] | None = None,
+        model_size: Size | None = None,
+    ) -> list[Detections]:
+        """Decode outputs whose first axis is the frame. Give an image, a size or a transform for each."""
+        given = {"image": images, "image_size": image_sizes, "transform": transforms}
+        stated = [(name, values) for name, values in given.items() if values is not None]
+        if len(stated) != 1:
+            raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
+        (name, values), arrays = stated[0], self._as_arrays(self._in_order(outputs))
+        frames = checks.items(f"{name}s", values, "one for each frame")
+        for key, array in arrays.items():
+            if array is not None and array.shape[:1] != (len(frames),):
+                reason = f"got {len(frames)}, but {output_field(key)} is {array.shape}"
+                raise BoxDecodeError(f"{name}s", f"{reason}; give one for each frame")
+        results = []
+        for index, frame in enumerate(frames):
+            tensors = {
+                key: None if array is None else array[index : index + 1] for key, array in arrays.items()
+            }
+            results.append(self(tensors, model_size=model_size, **{name: frame}))
+        return results
+
+    @property
+    def plan(self) -> Plan:
+        """The lifecycle's plan for the outputs that the decoder was built from."""
+        if self._first is None:
+            raise BoxDecodeError("model_size", _NO_SIZE)
+        return self._first.pipeline.plan
+
+    def __repr__(self) -> str:
+        return f"Decoder({self._first.summary if self._first else 'waiting for a model_size'})"
+
+    def _size(self, model_size: Size | None) -> Size:
+        size = self._options.model_size if model_size is None else checks.size("model_size", model_size)
+        if size is None:
+            raise BoxDecodeError("model_size", _NO_SIZE)
+        return size
+
+    def _in_order(self, outputs: Any) -> tuple[Any, ...]:
+        tensors = outputs if isinstance(outputs, Mapping) else keyed(outputs)
+        if self._takes_lists and tensors is not outputs:
+            return tuple(tensors.values())
+        try:
+            return tuple([tensors[key] for key in self._keys])
+        except KeyError:
+            raise checks.refusal("outputs", list(tensors), f"give the outputs {list(self._keys)}") from None
+
+    def _as_arrays(self, tensors: Sequence[Any]) -> dict[Key, Any]:
+        """None stands for an output that the user said to ignore."""
+        if len(tensors) != len(self._keys):
+            raise BoxDecodeError("outputs", f"got {len(tensors)} tensors; give the model's {len(self._keys)}")
+        roles = checked_roles(self._options, self._keys)
+        return {
+            key: None if roles.get(key) == IGNORE else as_array(output_field(key), tensor)
+            for key, tensor in zip(self._keys, tensors, strict=True)
+        }
+
+    def _decode_slowly(
+        self,
+        tensors: Sequence[Any],
+        image_size: Size | None,
+        transform: Transform | None,
+        model_size: Size | None,
+    ) -> Detections:
+        """For tensors that are not NumPy's, other strides, another input size, or a reading not yet settled."""
+        arrays, size = self._as_arrays(tensors), self._size(model_size)
+        found = self._pipeline(arrays, size).run(tuple(arrays.values()), image_size, transform)
+        if found is None:
+            shapes = [array.shape for array in arrays.values() if array is not None]
+            raise checks.refusal("outputs", shapes, "for several frames at once, call decoder.batch()")
+        return found
+
+    def _pipeline(self, arrays: Mapping[Key, Any], size: Size) -> Pipeline:
+        """Threads that race here only repeat each other's work."""
+        first = self._first
+        key = (size, *((a.shape, a.dtype, a.strides) for a in arrays.values() if a is not None))
+        case = self._cases.get(key)
+        if case is None or not case.is_settled:
+            case = read_case(arrays, self._options, size, first, case)
+            if first is None or (case.is_settled and not first.is_settled):
+                self._first, self._cases = case, {}
+            self._cases = (self._cases if len(self._cases) < _REMEMBERED_CASES else {}) | {key: case}
+        if case.is_settled and size == self._options.model_size:
+            self._latest = case.pipeline
+        return case.pipeline

@@ -1,0 +1,133 @@
+"""One frame's results."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from boxdecode import coco
+from boxdecode.checks import Array, Size
+from boxdecode.errors import BoxDecodeError
+from boxdecode.masks import MaskCrop, MaskLogits
+
+_ROWS_SHOWN = 5
+
+
+@dataclass(eq=False, repr=False)
+class Detections:
+    """Parallel arrays, best first, in pixels of the original image. They belong to this object."""
+
+    xyxy: Array  # float32 (N, 4)
+    confidence: Array  # float32 (N,)
+    class_id: Array  # int32 (N,)
+    image_size: Size
+    names: Mapping[int, str] | None = None
+    num_classes: int | None = None
+    keypoints: Array | None = None  # float32 (N, P, 3): x, y, visibility
+    level: Array | None = None  # int32 (N,): an RCNN proposal's pyramid level
+    _masks: MaskLogits | None = field(default=None)
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    def __getitem__(self, index: Any) -> "Detections":
+        """By position, slice, list of positions or boolean array."""
+        picks = np.atleast_1d(np.arange(len(self))[index])
+        return Detections(
+            *(array[picks] for array in (self.xyxy, self.confidence, self.class_id)),
+            image_size=self.image_size,
+            names=self.names,
+            num_classes=self.num_classes,
+            keypoints=None if self.keypoints is None else self.keypoints[picks],
+            level=None if self.level is None else self.level[picks],
+            _masks=self._masks and self._masks.take(picks),
+        )
+
+    def __iter__(self) -> Iterator["Detections"]:
+        return (self[index] for index in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "mask"}
+
+    @property
+    def class_name(self) -> list[str]:
+        """The class's number stands in where it has no name."""
+        return [(self.names or {}).get(label, str(label)) for label in self.class_id.tolist()]
+
+    @cached_property
+    def mask(self) -> Array | None:
+        """bool (N, height, width), made on first use."""
+        return None if self._masks is None else self._masks.whole()
+
+    def mask_crops(self) -> Iterator[MaskCrop]:
+        """Each mask's (x, y, pixels) inside its box, one at a time. Empty if the model has no masks."""
+        for index in range(len(self) if self._masks else 0):
+            assert self._masks is not None
+            yield self._masks.crop(index)
+
+    def __repr__(self) -> str:
+        extras = {"keypoints": self.keypoints, "masks": self._masks, "levels": self.level}
+        suffix = "".join(f", with {name}" for name, value in extras.items() if value is not None)
+        lines = [f"Detections: {len(self)} in {self.image_size[0]} x {self.image_size[1]}{suffix}"]
+        for name, score, box in zip(self.class_name[:_ROWS_SHOWN], self.confidence, self.xyxy, strict=False):
+            lines.append(f"  {name!r} {score:.2f} ({', '.join(f'{corner:.1f}' for corner in box)})")
+        return "\n".join(lines + [f"  and {len(self) - _ROWS_SHOWN} more"] * (len(self) > _ROWS_SHOWN))
+
+    def to_supervision(self) -> Any:
+        """A `supervision.Detections`."""
+        import supervision
+
+        data = {"class_name": np.array(self.class_name, str)}
+        return supervision.Detections(
+            self.xyxy.copy(), self.mask, self.confidence.copy(), self.class_id.astype(int), data=data
+        )
+
+    def to_supervision_keypoints(self) -> Any:
+        """A `supervision.KeyPoints`."""
+        import supervision
+
+        if self.keypoints is None:
+            raise BoxDecodeError("keypoints", "these detections have none; decode a pose model")
+        if not len(self):
+            return supervision.KeyPoints.empty()
+        points, data = self.keypoints, {"class_name": np.array(self.class_name, str)}
+        return supervision.KeyPoints(
+            points[..., :2].copy(), self.class_id.astype(int), points[..., 2].copy(), data=data
+        )
+
+    def _categories(self, category_ids: Sequence[int] | Mapping[int, int] | None) -> list[int]:
+        if category_ids is None and self.num_classes is None:
+            raise BoxDecodeError(
+                "category_ids", "the class count is unknown; give these, or the decoder's num_classes"
+            )
+        if category_ids is None:
+            keypoints = 0 if self.keypoints is None else self.keypoints.shape[1]
+            category_ids = coco.category_ids(self.names, self.num_classes, keypoints)
+        try:
+            return [
+                label if category_ids is None else int(category_ids[label])
+                for label in self.class_id.tolist()
+            ]
+        except LookupError:
+            raise BoxDecodeError(
+                "category_ids", f"give one for each class up to {self.class_id.max()}"
+            ) from None
+
+    def to_coco(
+        self, image_id: int | str, category_ids: Sequence[int] | Mapping[int, int] | None = None
+    ) -> list[dict[str, Any]]:
+        """COCO result records. Without `category_ids`, COCO's classes get COCO's ids and others keep their own."""
+        boxes = np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]]).tolist()
+        records = [
+            {"image_id": image_id, "category_id": category, "bbox": box, "score": score}
+            for category, box, score in zip(
+                self._categories(category_ids), boxes, self.confidence.tolist(), strict=True
+            )
+        ]
+        for record, points in zip(records, () if self.keypoints is None else self.keypoints, strict=False):
+            record["keypoints"] = points.ravel().tolist()
+        for record, crop in zip(records, self.mask_crops(), strict=False):
+            record["segmentation"] = coco.run_lengths(crop, self.image_size)
+        return records

@@ -1,0 +1,1 @@
+"""From a runtime's outputs to views and `Params`: one file for each form that exporters emit."""

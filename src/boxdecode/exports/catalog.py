@@ -1,0 +1,83 @@
+"""The named exports, each put together from the forms that its publisher emits."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from boxdecode.exports import anchored, detr, fused, rcnn, selected, split, ssd, yolox
+from boxdecode.exports.grids import AXIS_ORDERS, as_rows
+from boxdecode.exports.reading import Export, Reading, Request
+from boxdecode.options import CHANNELS_LAST, LOGITS, PROBABILITIES
+from boxdecode.params import Profile
+
+
+def _has_a_row_for_each_cell(request: Request, per_cell: int = 1) -> bool:
+    lists = [as_rows(output, order) for output in request.outputs for order in AXIS_ORDERS]
+    return any(rows and fused.covers_model(request, rows, per_cell) for rows in lists)
+
+
+def _ultralytics(request: Request) -> Iterator[Reading]:
+    rows = []
+    if request.options.end2end or not (
+        _has_a_row_for_each_cell(request) or _has_a_row_for_each_cell(request, 3)
+    ):
+        rows = [*selected.read_rows(request, "xyxy"), *selected.read_rows(request, "cxcywh")]
+    anchors = list(fused.read_anchors(request, has_objectness=False))
+    yield from rows
+    # Selected rows come by the hundred. Read as anchors, they would fit nearly any values.
+    is_listed = any(
+        as_rows(output, CHANNELS_LAST) and output.array.shape[-2] in (100, 300) for output in request.outputs
+    )
+    if not is_listed or request.options.end2end is False or _has_a_row_for_each_cell(request):
+        yield from anchors
+    elif len(request.outputs) == 1:
+        yield from detr.read(request, has_background=False)
+
+
+def _rtdetr(request: Request) -> Iterator[Reading]:
+    if request.options.export or not _has_a_row_for_each_cell(request):
+        yield from selected.read_rows(request, "cxcywh")
+        yield from detr.read(request, has_background=False)
+
+
+def _rknn(request: Request) -> Iterator[Reading]:
+    yield from split.read_heads(request, PROBABILITIES, may_have_sum=True)
+    yield from anchored.read_heads(request, Profile.YOLOV5_V1, PROBABILITIES)
+
+
+def _anchored(profile: Profile, request: Request) -> Iterator[Reading]:
+    decoded = list(fused.read_anchors(request, has_objectness=True, per_cell=3))
+    yield from decoded or anchored.read_heads(request, profile, LOGITS)
+
+
+def _yolov6(request: Request) -> Iterator[Reading]:
+    yield from split.read_heads(request, None, profiles={4: Profile.YOLOV6_V1})
+    yield from fused.read_anchors(request, has_objectness=True)
+
+
+_LEVELS = (
+    "for each level, a box tensor of 64 or 4 channels and a class tensor, on a grid that divides model_size"
+)
+_ANCHORED = "one tensor of 3 x (5 + classes) channels for each level, or one of (1, anchors, 5 + classes)"
+
+EXPORTS = {
+    "split": Export(split.read_heads, _LEVELS),
+    "ultralytics": Export(
+        _ultralytics, "(1, 4 + classes + extras, anchors) or (1, rows, 6 + extras), and any basis"
+    ),
+    "rknn": Export(_rknn, f"{_LEVELS}, or YOLOv5's one tensor a level"),
+    "hailo": Export(partial(split.read_heads, usual=PROBABILITIES), _LEVELS),
+    "yolov5": Export(partial(_anchored, Profile.YOLOV5_V1), _ANCHORED),
+    "yolov7": Export(partial(_anchored, Profile.YOLOV7_V1), _ANCHORED),
+    "yolov6": Export(_yolov6, "4 box channels and the classes for each level, or (1, anchors, 5 + classes)"),
+    "yolox": Export(
+        yolox.read, "(1, anchors, 5 + classes) with the anchors of model_size, or heads for each level"
+    ),
+    "ssd": Export(
+        ssd.read, "box and class tensors, by level or flat, that fit a recipe at model_size or your priors"
+    ),
+    "detr": Export(
+        partial(detr.read, has_background=True), "logits (1, queries, classes + 1) and boxes (1, queries, 4)"
+    ),
+    "rtdetr": Export(_rtdetr, "logits (1, queries, classes) and boxes (1, queries, 4), or (1, queries, 6)"),
+    "rcnn": Export(rcnn.read, "12 box channels and 3 score channels on grids of 136, 68, 34, 17 and 9"),
+}

@@ -1,0 +1,61 @@
+"""Images on their way into a model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array, Size
+from boxdecode.errors import BoxDecodeError
+from boxdecode.transform import Resize, Transform
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_COLOUR_CHANNELS = (1, 3, 4)
+_SIXTEEN_TO_EIGHT_BITS = 257
+
+
+def size_of(image: Any) -> Size:
+    """(width, height) of an H, W or H, W, C array, or of a Pillow image."""
+    shape = getattr(image, "shape", None)
+    if shape is None and isinstance(size := getattr(image, "size", None), tuple):
+        return size
+    if shape is None or not (len(shape) == 2 or (len(shape) == 3 and shape[2] in _COLOUR_CHANNELS)):
+        got = type(image).__name__ if shape is None else f"shape {tuple(shape)}"
+        raise BoxDecodeError("image", f"got {got}; give the original as an H, W, C array or a Pillow image")
+    return shape[1], shape[0]
+
+
+def as_rgb(image: Any) -> "Image":
+    """A Pillow copy of a Pillow image, or of a uint8 array, whose channels keep their order."""
+    from PIL import Image
+
+    checks.size("image", size_of(image))
+    if not isinstance(image, Image.Image):
+        array = np.asarray(image)
+        if array.dtype != np.uint8:
+            raise BoxDecodeError("image", f"got {array.dtype} pixels; give uint8")
+        image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    elif image.mode.startswith("I;16"):  # Pillow would clip these at 255.
+        image = Image.fromarray((np.asarray(image) // _SIXTEEN_TO_EIGHT_BITS).astype(np.uint8))
+    converted: Image.Image = image.convert("RGB")
+    return converted
+
+
+def letterbox(
+    image: Any, model_size: Size, resize: Resize | str = Resize.LETTERBOX, fill: int = 114
+) -> tuple[Array, Transform]:
+    """The image fitted to the model, as uint8 (height, width, 3), and the transform to give the decoder."""
+    from PIL import Image
+
+    source = as_rgb(image)
+    transform, (width, height) = Transform.fit(source.size, model_size, resize), model_size
+    checks.within_byte_limit("model_size", 4 * int(width) * int(height), "the canvas", "give a smaller size")
+    (left, top), (columns, rows) = map(int, transform.offset), map(int, transform.content_size)
+    # `Image.resize` would average when it shrinks. Detectors are trained on plain bilinear samples.
+    steps = (source.width / columns, 0, 0, 0, source.height / rows, 0)
+    content = source.transform((columns, rows), Image.Transform.AFFINE, steps, Image.Resampling.BILINEAR)
+    canvas = np.full((height, width, 3), checks.whole("fill", fill, 0, 255), np.uint8)
+    canvas[top : top + rows, left : left + columns] = content
+    return canvas, transform

@@ -1,0 +1,151 @@
+"""What an ONNX file says about itself, read through ONNX Runtime."""
+
+import ast
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array, Size
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.outputs import Key, by_key
+from boxdecode.options import Options, checked_options
+from boxdecode.params import Task
+
+_TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION}
+_LACKING = {"obb": "oriented boxes", "classify": "classification"}
+_INPUT_DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
+_METADATA_LIMIT = 2**22
+
+
+def _session(model: Any) -> Any:
+    if hasattr(model, "get_modelmeta"):
+        return model
+    if not isinstance(model, str | os.PathLike) or not Path(model).is_file():
+        raise BoxDecodeError(
+            "model", f"got {model!r}; give the path of an ONNX file, or an ONNX Runtime session"
+        )
+    try:
+        import onnxruntime
+    except ImportError:
+        raise BoxDecodeError(
+            "model", "reading it needs ONNX Runtime: pip install 'boxdecode[onnx]'"
+        ) from None
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4  # Its failures reach the caller as exceptions.
+    try:
+        return onnxruntime.InferenceSession(os.fspath(model), settings, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no base class.
+        raise BoxDecodeError("model", f"ONNX Runtime cannot load {model}: {error}") from error
+
+
+class OnnxModel:
+    def __init__(self, model: Any) -> None:
+        self._session = _session(model)
+        self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        if (task := self._metadata.get("task", "detect")) not in _TASKS:
+            reason = f"the model does {_LACKING.get(task, 'something else')} ({task!r})"
+            raise BoxDecodeError("task", f"{reason}; boxdecode reads detection, pose and segmentation models")
+        images = [tensor for tensor in self._session.get_inputs() if len(tensor.shape) == 4]
+        if len(images) != 1:
+            raise BoxDecodeError(
+                "model", f"got {len(images)} inputs with four axes; a detector has one, its image"
+            )
+        self._image = images[0]
+        self._is_channels_last = self._image.shape[3] in (1, 3) and self._image.shape[1] not in (1, 3)
+        self.output_names: list[str] = [tensor.name for tensor in self._session.get_outputs()]
+
+    def _literal(self, key: str) -> Any:
+        text = self._metadata.get(key, "None")
+        try:
+            return ast.literal_eval(text if len(text) < _METADATA_LIMIT else "?")
+        except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+            raise checks.refusal(
+                "model", text, f"its {key!r} metadata cannot be read; export it again"
+            ) from None
+
+    @property
+    def fixed_size(self) -> Size | None:
+        height, width = self._image.shape[1:3] if self._is_channels_last else self._image.shape[2:]
+        return (width, height) if isinstance(width, int) and isinstance(height, int) else None
+
+    @property
+    def export_size(self) -> Size | None:
+        """The size that a dynamic model was exported with. Its metadata puts the height first."""
+        size = self._literal("imgsz")
+        return None if size is None else checks.size("imgsz", size)[::-1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self._image.type not in _INPUT_DTYPES:
+            raise BoxDecodeError(
+                "model", f"its input is a {self._image.type}; only float and uint8 can be fed"
+            )
+        return np.dtype(_INPUT_DTYPES[self._image.type])
+
+    def _described(self) -> dict[str, Any]:
+        """Options from the metadata that Ultralytics writes. Older YOLOv5 files have only the names."""
+        described = {"names": self._literal("names")}
+        if "task" in self._metadata:
+            is_rtdetr = "rtdetr" in (
+                self._metadata.get("head", "") + self._metadata.get("description", "")
+            ).lower().replace("-", "")
+            shape = self._literal("kpt_shape") if self._metadata["task"] == "pose" else None
+            described |= {
+                "task": _TASKS[self._metadata["task"]],
+                "num_classes": len(checks.items("names", list(described["names"] or ()), "names")) or None,
+                "keypoints": shape and checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0],
+            }
+            # A file that was cut before its decode keeps the metadata, but has more outputs.
+            if len(self.output_names) <= 2:
+                arguments = self._literal("args")
+                has_nms = isinstance(arguments, dict) and arguments.get("nms")
+                described["export"] = "rtdetr" if is_rtdetr else "ultralytics"
+                described |= {} if is_rtdetr else {"end2end": has_nms or self._literal("end2end")}
+        return described
+
+    def complete(self, options: Options) -> Options:
+        """The options, with what the file says in place of what they leave open."""
+        if options.model_size and self.fixed_size not in (None, options.model_size):
+            raise checks.refusal("model_size", options.model_size, f"the model's input is {self.fixed_size}")
+        described = vars(checked_options(self._described() | {"model_size": self.fixed_size}))
+        filled = {name: value for name, value in described.items() if getattr(options, name) is None}
+        for name in ("quantization", "roles"):  # A list of these follows the order of the outputs.
+            if isinstance(entries := getattr(options, name), list | tuple):
+                filled[name] = dict(
+                    zip(
+                        self.output_names,
+                        by_key(name, entries, range(len(self.output_names))).values(),
+                        strict=True,
+                    )
+                )
+        return replace(options, **(filled | {"iou": options.iou}))
+
+    def run(self, image: Array) -> dict[Key, Array]:
+        """Takes one H, W, C image with the values that the model expects."""
+        batch = self._image.shape[0] if isinstance(self._image.shape[0], int) else 1
+        tensor = np.repeat(
+            (image if self._is_channels_last else image.transpose(2, 0, 1))[None], batch, axis=0
+        )
+        feed = {self._image.name: np.ascontiguousarray(tensor, self.dtype)}
+        try:
+            outputs = self._session.run(None, feed)
+        except Exception as error:
+            raise BoxDecodeError("model", f"ONNX Runtime cannot run it: {error}") from error
+        return {
+            name: output[:1] if batch > 1 else output
+            for name, output in zip(self.output_names, outputs, strict=True)
+        }
+
+    def sample_outputs(self, size: Size) -> dict[Key, Array]:
+        """The outputs for a black frame, which settle what the metadata does not."""
+        channels = self._image.shape[3 if self._is_channels_last else 1]
+        checks.within_byte_limit(
+            "model_size", 16 * size[0] * size[1], "the model's input", "give a smaller size"
+        )
+        return self.run(
+            np.zeros((size[1], size[0], channels if isinstance(channels, int) else 3), self.dtype)
+        )

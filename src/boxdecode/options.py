@@ -1,0 +1,110 @@
+"""The keyword arguments of `Decoder.from_outputs` and `Decoder.from_onnx`."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from boxdecode import checks
+from boxdecode.admission import CLASS_LIMIT
+from boxdecode.checks import Size
+from boxdecode.params import Mode, Task
+from boxdecode.transform import Resize
+
+LOGITS, PROBABILITIES = "logits", "probabilities"
+CHANNELS_FIRST, CHANNELS_LAST = "channels_first", "channels_last"
+_AXIS_ORDERS = {
+    CHANNELS_FIRST: CHANNELS_FIRST,
+    CHANNELS_LAST: CHANNELS_LAST,
+    "nchw": CHANNELS_FIRST,
+    "nhwc": CHANNELS_LAST,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A setting left at None comes from the model's metadata, the tensors, or the export's own rule."""
+
+    model_size: Size | None = None
+    export: str | None = None
+    quantization: Any = None
+    names: Sequence[str] | Mapping[int, str] | None = None
+
+    # What the tensors mean
+    task: Task | str | None = None
+    num_classes: int | None = None
+    keypoints: int | None = None
+    scores: str | None = None
+    normalized: bool | None = None
+    end2end: bool | None = None
+    axis_order: str | None = None
+    box_format: str | None = None
+    roles: Sequence[str | None] | Mapping[str, str] | None = None
+    anchors: Any = None
+    ssd_recipe: str | None = None
+    priors: Any = None
+    activation: str | None = None
+
+    # What to keep
+    confidence: float | None = None
+    iou: float | Literal["auto"] | None = "auto"
+    max_detections: int | None = None
+    classes: Sequence[int] | None = None
+    class_agnostic: bool | None = None
+    multi_label: bool | None = None
+    evaluation: bool = False
+    rcnn_per_level_topk: int = 0
+
+    resize: Resize | str | None = None
+    mode: Mode | str = Mode.GENERAL
+
+
+def _names(field: str, names: Any) -> dict[int, str]:
+    pairs = (
+        names.items()
+        if isinstance(names, Mapping)
+        else enumerate(checks.items(field, names, "a list or a dict"))
+    )
+    return {checks.whole(field, index, 0, CLASS_LIMIT - 1): str(name) for index, name in pairs}
+
+
+def _iou(field: str, iou: Any) -> float | str:
+    if str(iou) == "auto":
+        return "auto"
+    if checks.fraction(field, iou) == 0:
+        raise checks.refusal(field, iou, "give None to turn NMS off, or a threshold above 0")
+    return float(iou)
+
+
+_CHECKS = {
+    "model_size": checks.size,
+    "names": _names,
+    "task": lambda field, value: checks.choice(field, value, Task),
+    "num_classes": lambda field, value: checks.whole(field, value, 1, CLASS_LIMIT),
+    "keypoints": lambda field, value: checks.whole(field, value, 1, CLASS_LIMIT),
+    "scores": lambda field, value: checks.choice(field, value, (LOGITS, PROBABILITIES)),
+    "axis_order": lambda field, value: _AXIS_ORDERS[checks.choice(field, value, _AXIS_ORDERS)],
+    "box_format": lambda field, value: checks.choice(field, value, ("cxcywh", "cycxhw", "xyxy", "logits")),
+    "activation": lambda field, value: checks.choice(field, value, ("sigmoid", "softmax")),
+    "anchors": lambda field, value: checks.numbers(
+        field, value, (None, None, 2), "(width, height) pairs by level"
+    ),
+    "classes": lambda field, value: checks.items(field, value, "a list of class ids"),
+    "confidence": checks.fraction,
+    "iou": _iou,
+    "rcnn_per_level_topk": lambda field, value: checks.whole(field, value, 0, CLASS_LIMIT),
+    **dict.fromkeys(("normalized", "end2end", "class_agnostic", "multi_label", "evaluation"), checks.flag),
+}
+
+
+def checked_options(given: Mapping[str, Any]) -> Options:
+    """A copy that the caller cannot change. The plan checks the settings that it shares with `Params`."""
+    options = Options(**given)
+    stated = {name: value for name, value in vars(options).items() if value is not None}
+    return replace(
+        options, **{n: _CHECKS[n](n, value) if n in _CHECKS else _copy(value) for n, value in stated.items()}
+    )
+
+
+def _copy(value: Any) -> Any:
+    return deepcopy(dict(value) if isinstance(value, Mapping) else value)

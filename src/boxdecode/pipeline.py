@@ -1,0 +1,119 @@
+"""Run a plan into `Detections`, for any number of threads."""
+
+from collections.abc import Mapping
+from ctypes import addressof
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.admission import CLASS_LIMIT
+from boxdecode.checks import Size
+from boxdecode.detections import Detections
+from boxdecode.engine import Engine
+from boxdecode.engine.assembly import new_basis
+from boxdecode.engine.binding import Slot, Wiring
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.evidence import PROBABILITY_LIMIT, not_a_probability
+from boxdecode.jit.compiler import entry
+from boxdecode.kernels.bind import Fault
+from boxdecode.kernels.job import Rule
+from boxdecode.kernels.masks import copy_logits, measure_crops
+from boxdecode.kernels.upsample import CROP_FIELDS, LANES, paint
+from boxdecode.masks import MaskLogits, samplings
+from boxdecode.params import ScoreActivation, Task
+from boxdecode.plan import Plan
+from boxdecode.tensors.spec import TensorSpec
+from boxdecode.transform import Transform
+
+_SAME_BYTES = int(Fault.SAME_BYTES)
+
+
+class _Worker(Engine):
+    """An engine with output buffers of its own. For masks, the fifth lists crops instead of holding pixels."""
+
+    def __init__(self, plan: Plan, wiring: Wiring) -> None:
+        specs = [replace(plan.outputs[0], dtype=np.dtype(np.float32)), *plan.outputs[1:]]
+        self.has_masks = plan.params.task == Task.SEGMENTATION
+        if self.has_masks:
+            specs[-1] = TensorSpec((plan.params.max_detections, CROP_FIELDS), np.dtype(np.int64))
+        super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
+        self.buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
+        self.job.gives_corners, self.job.clears_tails = True, False
+        if plan.params.score_activation == ScoreActivation.IDENTITY:
+            self.job.probability_limit = PROBABILITY_LIMIT
+        if self.has_masks:
+            self._basis = new_basis(plan, self.binding)
+            self._measure, self._copy = entry(measure_crops), entry(copy_logits)
+            entry(paint)  # So that the first use of a mask does not compile.
+
+    def masks(self, count: int, transform: Transform) -> MaskLogits:
+        sizes = self.plan.params.model_input_size, (self._basis.width, self._basis.height)
+        columns, rows = samplings(transform, *sizes)
+        job, basis = addressof(self.job), addressof(self._basis)
+        total = self._measure(job, basis, addressof(columns), addressof(rows))
+        checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
+        logits = np.empty(total + LANES, np.float32)
+        logits[total:] = 0
+        self._copy(job, basis, id(logits), 4 * total)
+        return MaskLogits(self.buffers[4][:count].copy(), logits, transform, *sizes)
+
+    def complaint(self) -> BoxDecodeError:
+        """What the frame showed to be wrong with its tensors."""
+        job, recipe = self.job, self.plan.recipe
+        in_classes = job.suspect_is_class or recipe.rule != Rule.OBJECTNESS
+        port = recipe.levels[job.suspect_head].channels["scores" if in_classes else "extra"].port
+        field = self.wiring.inputs[self.wiring.places[port.index][0]].name
+        if job.suspect_value > PROBABILITY_LIMIT:
+            return not_a_probability(field, job.suspect_value)
+        return BoxDecodeError(
+            field, f"a row's class id is not from 0 to {self.plan.params.num_classes - 1}; check num_classes"
+        )
+
+
+class Pipeline:
+    def __init__(self, plan: Plan, wiring: Wiring, names: Mapping[int, str] | None) -> None:
+        self.plan, self.wiring, self._names = plan, wiring, names
+        self._num_classes = None if plan.params.num_classes == CLASS_LIMIT else plan.params.num_classes
+        self._idle = [_Worker(plan, wiring)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pipeline, (self.plan, self.wiring, self._names)
+
+    def run(
+        self, arrays: tuple[Any, ...], image_size: Size | None, transform: Transform | None
+    ) -> Detections | None:
+        """None if the arrays are not the ones planned for."""
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = _Worker(self.plan, self.wiring)
+        try:
+            buffers = worker.buffers
+            if fault := worker.bind(id(arrays), id(buffers)):
+                if fault == _SAME_BYTES:
+                    raise worker.wiring.refusal(fault, worker.binding, arrays, ())
+                return None
+            transform = worker.aim(image_size, transform)
+            count = worker.select()
+            if worker.job.suspect_head >= 0:
+                raise worker.complaint()
+            found = Detections(
+                buffers[0][:count].copy(),
+                buffers[1][:count].copy(),
+                buffers[2][:count].copy(),
+                transform.image_size,
+                self._names,
+                self._num_classes,
+            )
+            if worker.publish_keypoints:
+                worker.publish_keypoints()
+                found.keypoints = buffers[4][:count].copy()
+            elif worker.has_masks:
+                found._masks = worker.masks(count, transform)
+            elif len(buffers) > 4:
+                found.level = buffers[4][:count].copy()
+            return found
+        finally:
+            self._idle.append(worker)

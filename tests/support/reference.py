@@ -1,0 +1,276 @@
+"""A plain, slow decoder, written from the documented rules. It shares no code with the package.
+
+It takes dense H, W, C arrays and a `Params`, and returns what `execute` must write.
+"""
+
+import ctypes
+import ctypes.util
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+f32 = np.float32
+_expf = ctypes.CDLL(ctypes.util.find_library("m") or "libm.so.6").expf
+_expf.restype, _expf.argtypes = ctypes.c_float, [ctypes.c_float]
+
+ANCHORS = {
+    "yolov5_v1": [[(10, 13), (16, 30), (33, 23)], [(30, 61), (62, 45), (59, 119)], [(116, 90), (156, 198), (373, 326)]],
+    "yolov7_v1": [[(12, 16), (19, 36), (40, 28)], [(36, 75), (76, 55), (72, 146)], [(142, 110), (192, 243), (459, 401)]],
+}
+
+
+def exp(values):
+    distinct, inverse = np.unique(np.asarray(values, f32), return_inverse=True)
+    return np.array([_expf(value) for value in distinct.tolist()], f32)[inverse].reshape(np.shape(values))[()]
+
+
+def sigmoid(values):
+    with np.errstate(all="ignore"):
+        return f32(1) / (f32(1) + exp(-np.asarray(values, f32)))
+
+
+def softmax_exp(values):
+    """The polynomial that docs/numerics.md gives for the terms of a softmax."""
+    power = np.where(values < -80, f32(-80), values) * f32(1.4426950408889634)
+    whole = np.rint(power)
+    result = f32(0.0013264709)
+    for coefficient in (0.009671511, 0.05550734, 0.24022242, 0.693147, 1):
+        result = result * (power - whole) + f32(coefficient)
+    return result * np.exp2(whole.astype(float)).astype(f32)
+
+
+def halving_sum(terms):
+    while terms.shape[-1] > 1:
+        half = terms.shape[-1] // 2
+        terms = terms[..., :half] + terms[..., half:]
+    return terms[..., 0]
+
+
+def eight_way_sum(terms):
+    terms = np.concatenate([terms, np.zeros((*terms.shape[:-1], -terms.shape[-1] % 8), f32)], axis=-1)
+    return halving_sum(sum(terms[..., start : start + 8] for start in range(0, terms.shape[-1], 8)))
+
+
+def lround(value):
+    whole = math.trunc(value)
+    return whole + int(math.copysign(1, value)) * (abs(float(value) - whole) >= 0.5)
+
+
+def level_of(area):
+    return min(max(math.floor(float(f32(math.log2(math.sqrt(area) / 224.0))) + 4.0 + 1e-6), 2), 5) - 2
+
+
+def real_values(arrays, params, port):
+    values = arrays[port].astype(f32)
+    if port in params.quantization:
+        quantization = params.quantization[port]
+        values = (values - f32(quantization.zero_point)) * f32(quantization.scale)
+    return values
+
+
+@dataclass
+class Head:
+    """Each role as (row, column, anchor, value)."""
+
+    index: int
+    box: np.ndarray
+    classes: np.ndarray
+    extra: np.ndarray | None
+    auxiliary: np.ndarray | None
+    auxiliary_port: int
+    first_anchor: int
+
+
+def split_head(arrays, params, index, first_anchor, values=real_values):
+    head, profile, count = params.heads[index], params.profile, params.num_classes
+    anchors = {"yolov5_v1": 3, "yolov7_v1": 3, "rcnn_proposals_v1": 3}.get(profile, 1)
+    if profile == "ssd_v1":
+        anchors = arrays[head.boxes_input].shape[2] // 4
+    count = 1 if profile == "selected_v1" else count + (profile == "detr_v1" and params.score_activation == "softmax")
+    roles = [("box", head.boxes_input, 64 if profile == "yolo_dfl_v1" else 4), ("classes", head.scores_input, count)]
+    if profile in ("yolov5_v1", "yolov7_v1", "yolox_v1", "selected_v1") or head.extra_input is not None:
+        port = head.scores_input if head.extra_input is None else head.extra_input
+        roles.insert(2 if profile == "selected_v1" else 1, ("extra", port, 1))
+    auxiliary_port = head.scores_input if head.auxiliary_input is None else head.auxiliary_input
+    if params.task != "detection":
+        roles.append(("auxiliary", auxiliary_port, 10**6))
+    parts, taken = {"extra": None, "auxiliary": None}, {}
+    for role, port, width in roles:
+        tensor = values(arrays, params, port)
+        start = taken.get(port, 0)
+        parts[role] = tensor.reshape(*tensor.shape[:2], anchors, -1)[..., start : start + width]
+        taken[port] = start + width
+    return Head(index, **parts, auxiliary_port=auxiliary_port, first_anchor=first_anchor)
+
+
+def candidates(head, params):
+    """(score, row, column, anchor, class) of all that pass."""
+    threshold, activation, logits = f32(params.detection_threshold), params.score_activation, head.classes
+    activate = sigmoid if activation == "sigmoid" else np.asarray
+    if activation == "softmax":
+        shifted = logits - np.fmax.reduce(logits, axis=-1, keepdims=True)
+        scores = exp(shifted) / eight_way_sum(softmax_exp(shifted))[..., None]
+    else:
+        scores = activate(logits)
+    competes = ~np.isnan(logits)
+    if params.profile == "ssd_v1" or activation == "softmax":
+        competes[..., 0 if params.profile == "ssd_v1" else -1] = False
+    if not params.multi_label:
+        best = competes & (logits == np.where(competes, logits, -np.inf).max(axis=-1, keepdims=True))
+        competes = best & (best.cumsum(axis=-1) == 1)
+    if head.extra is not None and params.profile != "selected_v1":
+        scores = activate(head.extra) * scores
+        competes &= activate(head.extra) >= threshold
+    for y, x, anchor, label in np.argwhere(competes & np.isfinite(scores) & (scores >= threshold)).tolist():
+        score = scores[y, x, anchor, label]
+        if params.profile == "selected_v1":
+            listed = float(head.extra[y, x, anchor, 0]) + 0.5
+            if not 0 <= listed < params.num_classes:
+                continue
+            label = int(listed)
+        if params.classes is None or label in params.classes:
+            yield score, y, x, anchor, label
+
+
+def strides(head, params):
+    size = np.array(params.model_input_size, float)
+    if params.profile == "rcnn_proposals_v1":
+        return np.full(2, (4, 8, 16, 32, 60)[head.index], f32)
+    if params.profile in ("decoded_v1", "selected_v1"):
+        return size.astype(f32) if params.normalized else np.ones(2, f32)
+    return (size if params.profile in ("ssd_v1", "detr_v1") else size / head.box.shape[1::-1]).astype(f32)
+
+
+def model_box(head, params, y, x, anchor):
+    """Two corners and the size, each an (x, y) pair."""
+    profile, terms, cell, stride = params.profile, head.box[y, x, anchor], f32([x, y]), strides(head, params)
+    if profile == "yolo_dfl_v1":
+        bins = terms.reshape(4, 16)
+        weights = softmax_exp(bins - bins.max(axis=1, keepdims=True))
+        terms = halving_sum(weights * np.arange(16, dtype=f32)) / halving_sum(weights)
+    if profile in ("yolo_dfl_v1", "yolo26_v1", "yolov6_v1"):
+        low, high = (cell + f32(0.5) - terms[:2]) * stride, (cell + f32(0.5) + terms[2:]) * stride
+        return low, high, high - low
+    if profile == "selected_v1":
+        return terms[:2] * stride, terms[2:] * stride, terms[2:] * stride - terms[:2] * stride
+    if profile in ANCHORS:
+        doubled = f32(2) * (sigmoid(terms) if params.score_activation == "sigmoid" else terms)
+        centre = (doubled[:2] - f32(0.5) + cell) * stride
+        size = doubled[2:] * doubled[2:] * f32(ANCHORS[profile][head.index][anchor])
+    elif profile == "yolox_v1":
+        centre, size = (cell + terms[:2]) * stride, exp(terms[2:]) * stride
+    elif profile == "rcnn_proposals_v1":
+        root = np.sqrt(f32(2))
+        bases = [f32(16) * root, f32(16), f32(16) / root]
+        prior = f32([lround(base * f32(2**head.index)) * 2 for base in (bases[anchor], bases[2 - anchor])])
+        centre, size = cell * stride + terms[:2] * prior, prior * exp(terms[2:])
+    elif profile == "ssd_v1":
+        prior = f32(params.priors[head.first_anchor + np.ravel_multi_index((y, x, anchor), head.box.shape[:3])])
+        terms = terms[[1, 0, 3, 2]] if params.box_format == "cycxhw" else terms
+        centre = (terms[:2] * f32(0.1) * prior[2:] + prior[:2]) * stride
+        size = exp(terms[2:] * f32(0.2)) * prior[2:] * stride
+    else:
+        terms = sigmoid(terms) if profile == "detr_v1" else terms
+        centre, size = terms[:2] * stride, terms[2:] * stride
+    return centre - size * f32(0.5), centre + size * f32(0.5), size
+
+
+def to_image(params, point):
+    image, model = np.array(params.original_image_size), np.array(params.model_input_size)
+    resize = params.resize or ("stretch" if params.profile in ("ssd_v1", "detr_v1") else "letterbox")
+    content = model if resize == "stretch" else np.maximum(1, np.rint(image * (model / image).min()))
+    pad = (model - content) // 2 if resize == "letterbox" else 0
+    return np.clip((point.astype(float) - pad) * (image / content), 0, image)
+
+
+def suppressed(rows, row, threshold, is_device):
+    """Rows are left, top, right, bottom, area and class, in float64."""
+    sides = np.minimum(rows[:, 2:4], row[2:4]) - np.maximum(rows[:, :2], row[:2])
+    overlap = np.maximum(sides, 0).prod(axis=1)
+    union = rows[:, 4] + row[4] - overlap
+    too_much = overlap > float(f32(threshold)) * union if is_device else (overlap / union).astype(f32) > f32(threshold)
+    return (too_much & (overlap > 0) & (rows[:, 5] == row[5])).any()
+
+
+def keypoints(head, params, y, x):
+    raw, cell = head.auxiliary[y, x, 0].reshape(params.keypoints, -1), f32([x, y])
+    offsets = {"yolo_dfl_v1": cell + f32(2) * raw[:, :2], "yolo26_v1": cell + f32(0.5) + raw[:, :2]}
+    model = offsets.get(params.profile, raw[:, :2]) * strides(head, params)
+    points = np.where(np.isfinite(model), to_image(params, model), 0)
+    visibility = np.ones(len(raw)) if raw.shape[1] == 2 else sigmoid(raw[:, 2]) if params.profile in offsets else raw[:, 2]
+    points = np.vectorize(lround)(points) if params.mode == "device" else points
+    return np.column_stack([points, np.where(np.isfinite(visibility), visibility, 0)])
+
+
+def mask_logits(arrays, params, head, y, x, anchor):
+    port, basis_port = head.auxiliary_port, params.mask_basis_input
+    if arrays[port].itemsize > 1 or arrays[basis_port].itemsize > 1:
+        return eight_way_sum(real_values(arrays, params, basis_port) * head.auxiliary[y, x, anchor])
+
+    def centred(arrays, params, port):
+        return arrays[port].astype(np.int64) - params.quantization[port].zero_point
+
+    selector = split_head(arrays, params, head.index, 0, centred).auxiliary[y, x, anchor]
+    scale = f32(params.quantization[port].scale) * f32(params.quantization[basis_port].scale)
+    return (centred(arrays, params, basis_port) @ selector).astype(f32) * scale
+
+
+def mask_bytes(params, logits, low, high):
+    scale = (np.array(logits.shape[::-1]) / params.model_input_size).astype(f32)
+    edge = lround if params.mode == "device" else math.ceil
+    left, top, right, bottom = (max(edge(value), 0) for value in (*low * scale, *high * scale))
+    mask = np.zeros(logits.shape, np.uint8)
+    mask[top:bottom, left:right] = np.nan_to_num(sigmoid(logits[top:bottom, left:right]) * f32(255))
+    return mask
+
+
+@np.errstate(all="ignore")
+def decode(arrays, params):
+    """Boxes, scores, class ids and the fifth output, for the kept boxes only."""
+    is_device, quota, iou = params.mode == "device", params.rcnn_per_level_topk, params.nms_iou_threshold
+    if is_device and (params.profile == "detr_v1" or (params.profile == "yolo26_v1" and iou == 0)):
+        iou = None
+    heads = []
+    for index in range(len(params.heads)):
+        heads.append(split_head(arrays, params, index, sum(head.box[..., 0].size for head in heads)))
+    order = sorted((-score, head.index, *rest) for head in heads for score, *rest in candidates(head, params))
+    boxes, scores, labels, fifth = [], [], [], []
+    rows, row_count = np.empty((len(order), 6)), 0
+    for negated, index, y, x, anchor, label in order:
+        if len(boxes) == params.max_detections:
+            break
+        low, high, size = model_box(heads[index], params, y, x, anchor)
+        corners, area = [*low.tolist(), *high.tolist()], size[0] * size[1]
+        if not (all(abs(corner) <= 2**24 for corner in corners) and (size > 0).all() and 0.5 <= area < 2**31):
+            continue
+        exact_area = (corners[2] - corners[0]) * (corners[3] - corners[1])
+        row = [*map(lround, corners), lround(area)] if is_device else [*corners, exact_area]
+        rows[row_count] = [*row, 0 if params.class_agnostic else label]
+        if iou is not None and suppressed(rows[:row_count], rows[row_count], iou, is_device):
+            continue
+        row_count += 1
+        if params.profile == "rcnn_proposals_v1":
+            if quota and fifth.count(level_of(lround(area))) == quota:
+                continue
+            fifth.append(level_of(lround(area)))
+        elif params.task == "pose":
+            fifth.append(keypoints(heads[index], params, y, x))
+        elif params.task == "segmentation":
+            fifth.append(mask_bytes(params, mask_logits(arrays, params, heads[index], y, x, anchor), low, high))
+        box = [*to_image(params, low), *to_image(params, high) - to_image(params, low)]
+        boxes.append(list(map(lround, box)) if is_device and not quota else box)
+        scores.append(-negated)
+        labels.append(label)
+    return boxes, scores, labels, fifth
+
+
+@np.errstate(all="ignore")
+def greedy_nms(boxes, scores, iou, labels=None):
+    rows = np.column_stack([boxes, (boxes[:, 2:].astype(float) - boxes[:, :2]).prod(axis=1), scores * 0])
+    rows[:, 5] = 0 if labels is None else labels
+    kept = []
+    for index in np.argsort(-scores, kind="stable"):
+        if (boxes[index, 2:] > boxes[index, :2]).all() and not suppressed(rows[kept], rows[index], iou, False):
+            kept.append(index)
+    return kept

@@ -1,0 +1,176 @@
+"""Seeded frames for every profile. A new family needs only a row in `FAMILIES`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import boxdecode as bd
+from tests.support import reference
+from tests.support.storage import DEVICE_DTYPES, DTYPES, LAYOUTS, encode, guarded_like, store
+
+
+@dataclass(frozen=True)
+class Family:
+    box: tuple[int, float, float]  # channels, and the mean and spread of their values
+    tasks: tuple[str, ...] = ("detection",)
+    activations: tuple[str, ...] = ("sigmoid", "identity")
+    anchors: int = 1
+    has_extra: bool = False
+    combined: tuple[bool, ...] = (False, False, True)
+
+
+ALL_TASKS = ("detection", "pose", "segmentation")
+FAMILIES = {
+    "yolo_dfl_v1": Family((64, 0, 3), ALL_TASKS),
+    "yolo26_v1": Family((4, 2, 1.5), ALL_TASKS),
+    "yolov6_v1": Family((4, 2, 1.5)),
+    "yolov5_v1": Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)),
+    "yolov7_v1": Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)),
+    "yolox_v1": Family((4, 0.5, 1), has_extra=True),
+    "decoded_v1": Family((4, 60, 30), ALL_TASKS),
+    "selected_v1": Family((4, 60, 40), ALL_TASKS, has_extra=True),
+    "ssd_v1": Family((4, 0, 2), activations=("softmax", "sigmoid", "identity"), anchors=3, combined=(False,)),
+    "detr_v1": Family((4, 0, 1), activations=("softmax", "sigmoid")),
+}
+CASES = [
+    (profile, task, mode)
+    for profile, family in FAMILIES.items()
+    for task in family.tasks
+    for mode in ("device", "general")
+    if task == "detection" or mode == "general" or profile not in ("decoded_v1", "selected_v1")
+]
+
+
+@dataclass
+class Scenario:
+    arrays: list  # dense H, W, C
+    params: bd.Params
+
+    def with_params(self, **changes):
+        return Scenario(self.arrays, replace(self.params, **changes))
+
+    def execute(self, rng=None, layout=None):
+        """The outputs, from guarded inputs in that layout or in a mix, written over dirty buffers."""
+        rng = rng or np.random.default_rng(0)
+        stored = [store(array, layout or rng.choice(LAYOUTS), rng) for array in self.arrays]
+        plan = bd.check_inference([spec for _, spec in stored], None, self.params)
+        outputs = [guarded_like(spec, rng) for spec in plan.outputs]
+        count = bd.ExecutionContext(plan).execute([tensor for tensor, _ in stored], outputs)
+        assert count == outputs[3][0]
+        return outputs
+
+    def check(self, rng=None, layouts=(None,)):
+        """Every bit of every output is the reference's. Returns the count."""
+        expected = reference.decode(self.arrays, self.params)
+        for layout in layouts:
+            outputs = self.execute(rng, layout)
+            assert outputs[3][0] == len(expected[1])
+            for output, rows in zip([*outputs[:3], *outputs[4:]], expected, strict=False):
+                whole = np.zeros_like(output)
+                whole[: len(rows)] = np.reshape(rows, (len(rows), *output.shape[1:]))
+                np.testing.assert_array_equal(output, whole)
+        return len(expected[1])
+
+
+def encoded(tensors, dtypes, **params):
+    """A scenario from real values."""
+    dtypes = [dtypes] * len(tensors) if isinstance(dtypes, str) else dtypes
+    pairs = [encode(np.asarray(tensor), dtype) for tensor, dtype in zip(tensors, dtypes, strict=True)]
+    quantization = {port: pair[1] for port, pair in enumerate(pairs) if pair[1]}
+    params = {"score_activation": "sigmoid", "nms_iou_threshold": 0.45, **params}
+    return Scenario([array for array, _ in pairs], bd.Params(quantization=quantization, **params))
+
+
+def _awkward(rng, shape, mean, spread):
+    """Values with many ties at times, and a sprinkling of NaN, infinities and signed zeros."""
+    values = rng.normal(mean, spread, shape)
+    values = np.round(values * 2) / 2 if rng.random() < 0.4 else values
+    spots = rng.random(shape) < rng.choice([0, 0.002, 0.05])
+    values[spots] = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 30, -200], spots.sum())
+    return values
+
+
+def random_scenario(rng, profile, task, mode, dtypes=None):
+    family, is_device = FAMILIES[profile], mode == "device"
+    dtypes = dtypes or (DEVICE_DTYPES if is_device else DTYPES)
+    activation, classes = rng.choice(family.activations), int(rng.choice([1, 2, 3, 8, 15, 16, 17, 33, 80]))
+    classes += profile == "ssd_v1"
+    scores = 1 if profile == "selected_v1" else classes + (profile == "detr_v1" and activation == "softmax")
+    rows, columns = (int(side) for side in rng.integers(1, 5, 2))
+    model, grids = (32 * columns, 32 * rows), [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)]
+    basis, keypoints = (8 * rows, 8 * columns, rng.choice([32, 32, 8, 5])), int(rng.integers(1, 18 if is_device else 25))
+    if is_device and task == "segmentation":
+        model, grids, basis = (640, 640), [(side, side) for side in (20, 10, 5)][: len(grids)], (160, 160, 32)
+    is_combined, is_apart = rng.choice(family.combined), is_device or rng.random() < 0.6
+    auxiliary = {"pose": keypoints * (rng.choice([2, 3]) if is_apart and not is_device else 3), "segmentation": basis[2]}
+    has_extra = family.has_extra or (profile == "decoded_v1" and rng.random() < 0.4)
+    score_range = (rng.choice([-0.3, 0.3]), 0.4) if activation == "identity" else (rng.choice([-6, -2, 0]), 2)
+
+    tensors, chosen, heads = [], [], []
+    for grid in grids:
+        roles = [("boxes_input", *family.box), ("scores_input", scores, *score_range)]
+        if profile == "selected_v1":
+            roles.append(("extra_input", 1, classes / 2, classes / 3))
+        elif has_extra:
+            roles.insert(1, ("extra_input", 1, 0.7, 0.5))
+        if task != "detection":
+            roles.append(("auxiliary_input", auxiliary[task], 0, 1))
+        ports, dtype = {}, rng.choice(dtypes)
+        for name, width, mean, spread in roles:
+            values = _awkward(rng, (*grid, family.anchors, width), mean, spread)
+            joins = not is_apart if name == "auxiliary_input" else is_combined and name != "boxes_input"
+            port = ports["scores_input" if name == "auxiliary_input" else "boxes_input"] if joins else len(tensors)
+            if joins:
+                tensors[port] = np.concatenate([tensors[port], values], axis=-1)
+            else:
+                tensors.append(values)
+                chosen.append(dtype if is_device else rng.choice(dtypes))
+            ports[name] = port
+        heads.append(bd.Head(**ports))
+    tensors, own = [tensor.reshape(*tensor.shape[:2], -1) for tensor in tensors], {}
+    if task == "segmentation":
+        own["mask_basis_input"] = len(tensors)
+        tensors.append(_awkward(rng, basis, 0, 1))
+        chosen.append(rng.choice([chosen[-1], rng.choice(dtypes)]))
+    if profile == "ssd_v1":
+        priors = rng.uniform(0.1, 0.9, (family.anchors * sum(map(np.prod, grids)), 4))
+        own |= {"priors": priors, "box_format": rng.choice(["cxcywh", "cycxhw"])}
+    foreground = range(profile == "ssd_v1", classes)
+    return encoded(
+        tensors,
+        chosen,
+        profile=profile,
+        task=task,
+        mode=mode,
+        heads=heads,
+        model_input_size=model,
+        original_image_size=tuple(rng.integers(1, 1500, 2).tolist()),
+        resize=rng.choice([None, None, "letterbox", "top_left", "stretch"]),
+        num_classes=classes,
+        keypoints=keypoints,
+        max_detections=int(rng.choice([1, 4] if task == "segmentation" else [1, 7, 60])),
+        score_activation=activation,
+        detection_threshold=rng.choice([0, 0.001, 0.25, 0.25, 0.5, 0.5, 0.9, 1]),
+        nms_iou_threshold=rng.choice([None, 0, 0.2, 0.45, 0.7, 1]),
+        class_agnostic=rng.random() < 0.3,
+        multi_label=profile != "selected_v1" and rng.random() < 0.3,
+        classes=[n for n in foreground if rng.random() < 0.6] if rng.random() < 0.2 else None,
+        **own,
+    )
+
+
+def rcnn_tensors(rng, blobs=12):
+    """Box and score tensors for the five levels, with blobs of objectness around a few objects."""
+    centres, radii, tensors = rng.uniform(0, 544, (blobs, 2)), rng.uniform(10, 60, blobs), []
+    for side, stride in zip((136, 68, 34, 17, 9), (4, 8, 16, 32, 60), strict=True):
+        points = np.moveaxis(np.indices((side, side)), 0, -1) * stride
+        heat = np.exp(-((points[:, :, None] - centres) ** 2).sum(-1) / (2 * radii**2)).max(axis=-1)
+        tensors += [rng.normal(0, 0.25, (side, side, 12)), 9 * heat[..., None] - 7 + rng.normal(0, 1, (side, side, 3))]
+    return tensors
+
+
+def rcnn_scenario(tensors, dtype, **params):
+    fixed = {"profile": "rcnn_proposals_v1", "model_input_size": (544, 544), "num_classes": 1}
+    heads = [bd.Head(2 * level, 2 * level + 1) for level in range(5)]
+    usual = {"original_image_size": (800, 600), "nms_iou_threshold": 0.7, "detection_threshold": 0.5, "heads": heads}
+    return encoded(tensors, dtype, **fixed | usual | params)

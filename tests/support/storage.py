@@ -1,0 +1,75 @@
+"""Store a tensor in any layout, with poisoned padding, against pages that cannot be touched."""
+
+import ctypes
+import mmap
+
+import ml_dtypes
+import numpy as np
+
+import boxdecode as bd
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+DEVICE_DTYPES = ["int8", "bfloat16", "float32"]
+DTYPES = [*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16"]
+LAYOUTS = ["dense", "padded", "nchw", "reversed", "sparse", "blocked"]
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def guarded_bytes(size, at_end=True):
+    """Bytes that end (or start) at a protected page, so that going one byte too far crashes."""
+    page = mmap.PAGESIZE
+    inner = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for offset in (0, page + inner):
+        assert _mprotect(memory.ctypes.data + offset, page, 0) == 0
+    start = page + (inner - size if at_end else 0)
+    return memory[start : start + size]
+
+
+def guarded_like(spec, rng):
+    """A dirty output buffer."""
+    size = int(np.prod(spec.shape)) * np.dtype(spec.dtype).itemsize
+    memory = guarded_bytes(size, rng.random() < 0.7)
+    memory[:] = 0xA5
+    return memory.view(spec.dtype).reshape(spec.shape)
+
+
+def encode(values, dtype, limits=None):
+    """The values in that dtype, with their quantization if it needs one."""
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "iu":
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32).astype(dtype), None
+    values, codes = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0), np.iinfo(dtype)
+    low, high = limits or (min(float(values.min()), 0), max(float(values.max()), 1e-3))
+    scale = float(np.float32((high - low) / (codes.max - codes.min)))
+    zero_point = int(np.clip(round(codes.min - low / scale), codes.min, codes.max))
+    quantized = np.clip(np.rint(values / scale) + zero_point, codes.min, codes.max).astype(dtype)
+    return quantized, bd.Quantization(scale, zero_point)
+
+
+def store(array, layout, rng, tile=None):
+    """What to give `execute`, and its spec."""
+    (height, width, channels), size = array.shape, array.itemsize
+    if layout == "blocked" and size < 4:
+        depth = rng.choice([channels, channels, 16, 8, rng.integers(1, channels + 3)])
+        tile = tile or (rng.integers(1, height + 2), rng.choice([width, rng.integers(1, width + 2)]), depth)
+        blocked = bd.MlaCBlocked(tuple(map(int, tile)))
+        packed = bd.pack(array, blocked, fill=0x7E)
+        memory = guarded_bytes(packed.size)
+        memory[:] = packed
+        return memory, bd.TensorSpec(array.shape, array.dtype, layout=blocked)
+    pixel = {"padded": channels * size // 16 * 16 + 16, "sparse": 2 * channels * size + 1}.get(layout, channels * size)
+    strides = {
+        "nchw": (width * size, size, height * width * size),
+        "reversed": tuple(np.array([width * pixel, pixel, size]) * rng.choice([-1, 1], 3)),
+        "sparse": (width * pixel + 5, pixel, size * rng.integers(1, 3)),
+    }.get(layout, (width * pixel, pixel, size))
+    reach = (np.array(array.shape) - 1) * strides
+    memory = guarded_bytes(np.abs(reach).sum() + size, rng.random() < 0.7)
+    memory[:] = 0x7E  # a high score in every dtype
+    view = np.ndarray(array.shape, array.dtype, memory, -reach[reach < 0].sum(), strides)
+    view[...] = array
+    view.flags.writeable = False
+    return view, bd.TensorSpec.of(view)
