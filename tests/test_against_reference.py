@@ -25,7 +25,9 @@ def test_awkward_frames_in_mixed_dtypes_and_layouts(profile, task, mode, seed):
 @pytest.mark.parametrize("task", ["detection", "segmentation"])
 def test_one_dtype_in_every_layout(task, dtype):
     rng = np.random.default_rng(1)
-    found = [random_scenario(rng, "yolo_dfl_v1", task, "general", [dtype]).check(rng, LAYOUTS) for _ in range(6)]
+    found = [
+        random_scenario(rng, "yolo_dfl_v1", task, "general", [dtype]).check(rng, LAYOUTS) for _ in range(6)
+    ]
     assert sum(found) > 0
 
 
@@ -49,7 +51,9 @@ def test_the_basis_has_a_dtype_of_its_own(coefficients, dtype):
     assert scenario.check(rng, LAYOUTS) == 3
 
 
-@pytest.mark.parametrize(("mode", "dtype"), [("device", d) for d in DEVICE_DTYPES] + [("general", d) for d in DTYPES])
+@pytest.mark.parametrize(
+    ("mode", "dtype"), [("device", d) for d in DEVICE_DTYPES] + [("general", d) for d in DTYPES]
+)
 @pytest.mark.parametrize(
     ("model", "profile", "task", "threshold"),
     [

@@ -24,8 +24,12 @@ FAMILIES = {
     "yolo_dfl_v1": Family((64, 0, 3), ALL_TASKS),
     "yolo26_v1": Family((4, 2, 1.5), ALL_TASKS),
     "yolov6_v1": Family((4, 2, 1.5)),
-    "yolov5_v1": Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)),
-    "yolov7_v1": Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)),
+    "yolov5_v1": Family(
+        (4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)
+    ),
+    "yolov7_v1": Family(
+        (4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)
+    ),
     "yolox_v1": Family((4, 0.5, 1), has_extra=True),
     "decoded_v1": Family((4, 60, 30), ALL_TASKS),
     "selected_v1": Family((4, 60, 40), ALL_TASKS, has_extra=True),
@@ -97,12 +101,21 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     classes += profile == "ssd_v1"
     scores = 1 if profile == "selected_v1" else classes + (profile == "detr_v1" and activation == "softmax")
     rows, columns = (int(side) for side in rng.integers(1, 5, 2))
-    model, grids = (32 * columns, 32 * rows), [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)]
-    basis, keypoints = (8 * rows, 8 * columns, rng.choice([32, 32, 8, 5])), int(rng.integers(1, 18 if is_device else 25))
+    model, grids = (
+        (32 * columns, 32 * rows),
+        [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)],
+    )
+    basis, keypoints = (
+        (8 * rows, 8 * columns, rng.choice([32, 32, 8, 5])),
+        int(rng.integers(1, 18 if is_device else 25)),
+    )
     if is_device and task == "segmentation":
         model, grids, basis = (640, 640), [(side, side) for side in (20, 10, 5)][: len(grids)], (160, 160, 32)
     is_combined, is_apart = rng.choice(family.combined), is_device or rng.random() < 0.6
-    auxiliary = {"pose": keypoints * (rng.choice([2, 3]) if is_apart and not is_device else 3), "segmentation": basis[2]}
+    auxiliary = {
+        "pose": keypoints * (rng.choice([2, 3]) if is_apart and not is_device else 3),
+        "segmentation": basis[2],
+    }
     has_extra = family.has_extra or (profile == "decoded_v1" and rng.random() < 0.4)
     score_range = (rng.choice([-0.3, 0.3]), 0.4) if activation == "identity" else (rng.choice([-6, -2, 0]), 2)
 
@@ -119,7 +132,11 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         for name, width, mean, spread in roles:
             values = _awkward(rng, (*grid, family.anchors, width), mean, spread)
             joins = not is_apart if name == "auxiliary_input" else is_combined and name != "boxes_input"
-            port = ports["scores_input" if name == "auxiliary_input" else "boxes_input"] if joins else len(tensors)
+            port = (
+                ports["scores_input" if name == "auxiliary_input" else "boxes_input"]
+                if joins
+                else len(tensors)
+            )
             if joins:
                 tensors[port] = np.concatenate([tensors[port], values], axis=-1)
             else:
@@ -165,12 +182,20 @@ def rcnn_tensors(rng, blobs=12):
     for side, stride in zip((136, 68, 34, 17, 9), (4, 8, 16, 32, 60), strict=True):
         points = np.moveaxis(np.indices((side, side)), 0, -1) * stride
         heat = np.exp(-((points[:, :, None] - centres) ** 2).sum(-1) / (2 * radii**2)).max(axis=-1)
-        tensors += [rng.normal(0, 0.25, (side, side, 12)), 9 * heat[..., None] - 7 + rng.normal(0, 1, (side, side, 3))]
+        tensors += [
+            rng.normal(0, 0.25, (side, side, 12)),
+            9 * heat[..., None] - 7 + rng.normal(0, 1, (side, side, 3)),
+        ]
     return tensors
 
 
 def rcnn_scenario(tensors, dtype, **params):
     fixed = {"profile": "rcnn_proposals_v1", "model_input_size": (544, 544), "num_classes": 1}
     heads = [bd.Head(2 * level, 2 * level + 1) for level in range(5)]
-    usual = {"original_image_size": (800, 600), "nms_iou_threshold": 0.7, "detection_threshold": 0.5, "heads": heads}
+    usual = {
+        "original_image_size": (800, 600),
+        "nms_iou_threshold": 0.7,
+        "detection_threshold": 0.5,
+        "heads": heads,
+    }
     return encoded(tensors, dtype, **fixed | usual | params)

@@ -12,7 +12,9 @@ SHARED = ROOT.parent / "shared"
 
 def shared_path(name):
     if not SHARED.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"the real models are not at {SHARED}")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            f"the real models are not at {SHARED}"
+        )
     return SHARED / name
 
 
@@ -23,4 +25,8 @@ def capture(name):
 
 def heads_of(frame):
     """A capture's raw outputs, by name."""
-    return {key: value for key, value in frame.items() if key[:-1] in ("box", "cls", "aux", "head", "prob", "prot")}
+    return {
+        key: value
+        for key, value in frame.items()
+        if key[:-1] in ("box", "cls", "aux", "head", "prob", "prot")
+    }

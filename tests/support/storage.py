@@ -19,7 +19,7 @@ _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 def guarded_bytes(size, at_end=True):
     """Bytes that end (or start) at a protected page, so that going one byte too far crashes."""
     page = mmap.PAGESIZE
-    inner = -(-size // page) * page
+    inner = -(-int(size) // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     for offset in (0, page + inner):
         assert _mprotect(memory.ctypes.data + offset, page, 0) == 0
@@ -60,7 +60,9 @@ def store(array, layout, rng, tile=None):
         memory = guarded_bytes(packed.size)
         memory[:] = packed
         return memory, bd.TensorSpec(array.shape, array.dtype, layout=blocked)
-    pixel = {"padded": channels * size // 16 * 16 + 16, "sparse": 2 * channels * size + 1}.get(layout, channels * size)
+    pixel = {"padded": channels * size // 16 * 16 + 16, "sparse": 2 * channels * size + 1}.get(
+        layout, channels * size
+    )
     strides = {
         "nchw": (width * size, size, height * width * size),
         "reversed": tuple(np.array([width * pixel, pixel, size]) * rng.choice([-1, 1], 3)),

@@ -1,0 +1,1 @@
+"""Races against other decoders. Run `python -m benchmarks --help`."""

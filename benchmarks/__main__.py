@@ -1,0 +1,37 @@
+import json
+import os
+from pathlib import Path
+
+import click
+
+# One core each. OpenBLAS reads these when NumPy loads.
+os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
+
+import cv2
+
+from benchmarks import families, heads, suppression
+from benchmarks.race import run
+
+SUITES = {
+    "detection": heads.detection,
+    "pose": heads.pose,
+    "masks": heads.masks,
+    "exports": families.exports,
+    "families": families.families,
+    "rcnn": suppression.rcnn,
+    "nms": suppression.nms,
+}
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+@click.option("--save", type=Path, help="Also write the figures as JSON.")
+def main(suites, save):
+    """Race boxdecode against its peers. With no SUITES, run them all."""
+    cv2.setNumThreads(1)
+    results = {suite: [run(race) for race in SUITES[suite]()] for suite in suites or SUITES}
+    if save:
+        save.write_text(json.dumps(results, indent=1))
+
+
+main()

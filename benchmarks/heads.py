@@ -1,0 +1,137 @@
+"""Split YOLO heads: detection, pose and masks."""
+
+import numpy as np
+
+import boxdecode as bd
+from benchmarks import edgefirst_peer
+from benchmarks.frames import Frame
+from benchmarks.numpy_peer import SEARCHES, Peer, Tensor, by_bits, full_size_masks
+from benchmarks.race import Race, check_same_objects
+from tests.support.shared import capture, heads_of
+
+MODEL = (640, 640)
+
+
+def checked(name, found, peers, model_size):
+    for peer, call in peers.items():
+        boxes, *rest = call()
+        boxes = np.reshape(boxes, (-1, 4)) * (model_size * 2 if peer == "edgefirst" else 1)
+        check_same_objects(f"{name}, {peer}", found, (boxes.clip(0, model_size * 2), *rest))
+    return peers
+
+
+def numpy_peers(method, *arguments, searches=SEARCHES, **settings):
+    return {name: getattr(Peer(search, *arguments, **settings), method) for name, search in searches.items()}
+
+
+def split_race(name, frame, threshold, target=None, task="detection", model_size=MODEL, capacity=300):
+    """Peers get the dense form of a padded or blocked frame."""
+    (boxes, _), (scores, _) = frame.pairs("box")[0], frame.pairs("cls")[0]
+    basis = frame.pairs("proto")[0] if task == "segmentation" else None
+    execute, found = frame.executor(
+        ("box", "cls", None, None if task == "detection" else "aux"),
+        basis and "proto",
+        profile="yolo_dfl_v1" if boxes.shape[2] == 64 else "yolo26_v1",
+        task=task,
+        model_input_size=model_size,
+        num_classes=scores.shape[2],
+        detection_threshold=threshold,
+        max_detections=capacity,
+    )
+    ours = {"execute": execute}
+    if frame.layout in ("nhwc", "nchw"):
+        stated = {"num_classes": scores.shape[2], "roles": [ROLES[task][name[:3]] for name in frame.arrays]}
+        ours["Decoder"] = frame.decoder(
+            model_size, export="split", confidence=threshold, max_detections=capacity, **stated
+        )
+    arguments = (threshold, model_size, frame.rows("box"), frame.rows("cls"), frame.grids("box"))
+    settings = {"auxiliary": frame.rows("aux"), "basis": basis and Tensor(*basis), "capacity": capacity}
+    peers, others = numpy_peers("distances", *arguments, **settings), {"one read": frame.reader("cls")}
+    if scores.dtype.name == "bfloat16" and 0 < threshold < 0.5:
+        others |= checked(
+            name,
+            found,
+            numpy_peers("distances", *arguments, searches={"numpy bits": by_bits}, **settings),
+            model_size,
+        )
+    if (
+        scores.dtype.name in edgefirst_peer.DTYPES
+        and task != "pose"
+        and scores.shape[2] not in (boxes.shape[2], 32)
+    ):
+        roles = [frame.pairs(prefix) for prefix in ("box", "cls", "aux") if frame.named(prefix)]
+        peers["edgefirst"] = edgefirst_peer.split(roles, basis, model_size, threshold, capacity)
+    return Race(name, ours, checked(name, found, peers, model_size), target, others)
+
+
+_COMMON = {"box": "boxes", "cls": "scores", "pro": "basis"}
+ROLES = {
+    "detection": _COMMON,
+    "pose": _COMMON | {"aux": "keypoints"},
+    "segmentation": _COMMON | {"aux": "coefficients"},
+}
+
+
+def detection():
+    tensors = heads_of(capture("yolov8n__bus"))
+    for dtype, layout, threshold, target in [
+        ("int8", "nhwc", 0.25, 5),
+        ("int8", "blocked", 0.25, 5),
+        ("int8", "nhwc", 0.001, 5),
+        ("bfloat16", "nhwc", 0.25, 20),
+        ("bfloat16", "blocked", 0.25, 20),
+        ("float32", "nhwc", 0.25, 3),
+        ("float32", "nchw", 0.25, 3),
+    ]:
+        yield split_race(
+            f"YOLOv8n {dtype} {layout} at {threshold}", Frame(tensors, dtype, layout), threshold, target
+        )
+
+
+def pose():
+    tensors = heads_of(capture("yolo11n-pose__bus"))
+    for dtype, layout in [("int8", "nhwc"), ("int8", "blocked"), ("bfloat16", "nhwc"), ("float32", "nhwc")]:
+        yield split_race(
+            f"YOLO11n pose {dtype} {layout}", Frame(tensors, dtype, layout), 0.25, 10, "pose", capacity=32
+        )
+
+
+def masks():
+    tensors = heads_of(capture("yolov8n-seg__bus"))
+    for dtype, layout, target in [
+        ("int8", "nhwc", 8),
+        ("bfloat16", "nhwc", 10),
+        ("bfloat16", "blocked", 10),
+        ("float32", "nhwc", 3),
+    ]:
+        frame = Frame(tensors, dtype, layout)
+        yield split_race(f"YOLOv8n masks {dtype} {layout}", frame, 0.25, target, "segmentation", capacity=32)
+    yield _full_size_race(Frame(tensors, "float32"))
+
+
+def _full_size_race(frame):
+    outputs, transform = frame.outputs(), bd.Transform.fit((1920, 1080), MODEL, "stretch")
+    decoder = bd.Decoder.from_outputs(outputs, MODEL, export="split")
+
+    class FullSize(Peer):
+        def masks(self, boxes, coefficients):
+            pixels = (boxes / np.tile(transform.scale, 2)).clip(0, transform.image_size * 2)
+            return full_size_masks(pixels, coefficients, self.basis, transform)
+
+    def ours():
+        return decoder(outputs, transform=transform).mask
+
+    tensors = (frame.rows("box"), frame.rows("cls"), frame.grids("box"))
+    settings = {"auxiliary": frame.rows("aux"), "basis": Tensor(*frame.pairs("proto")[0])}
+    peers = {
+        name: FullSize(search, 0.25, MODEL, *tensors, **settings).distances
+        for name, search in SEARCHES.items()
+    }
+    expected = ours()
+    for name, peer in peers.items():
+        if (peer()[3] & expected).sum() < 0.97 * (peer()[3] | expected).sum():
+            raise SystemExit(f"{name} made other full-size masks")
+    others = {
+        "zeroed array alone": lambda: np.zeros(expected.shape, bool).view(np.uint8).ravel()[::4096].fill(1)
+    }
+    return Race("YOLOv8n masks at 1080p", {"Decoder": ours}, peers, 5, others)

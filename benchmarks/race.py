@@ -1,0 +1,73 @@
+"""Time contenders in turns, after checking that they agree."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+ROUNDS = 9
+ROUND_SECONDS = 0.01
+
+
+@dataclass
+class Race:
+    name: str
+    ours: dict[str, Callable]  # The ratio is that of the first.
+    peers: dict[str, Callable]
+    target: float | None = None
+    others: dict[str, Callable] = field(default_factory=dict)  # yardsticks, such as one read
+
+
+def microseconds(calls):
+    """The median of several rounds. Contenders alternate, so noise falls on all alike."""
+    repeats, samples = {}, {name: [] for name in calls}
+    for name, call in calls.items():
+        call()
+        start = time.perf_counter()
+        call()
+        repeats[name] = ROUND_SECONDS / (time.perf_counter() - start)
+    for turn in range(ROUNDS):
+        for name, call in calls.items():
+            count = max(int(repeats[name]), 1)
+            if turn >= (1 if repeats[name] < 0.01 else 3) and repeats[name] < 0.1:
+                continue  # It takes over a tenth of a second.
+            if count > 1:
+                call()  # Bring its frame back into the cache.
+            start = time.perf_counter()
+            for _ in range(count):
+                call()
+            samples[name].append((time.perf_counter() - start) / count * 1e6)
+    return {name: float(np.median(times)) for name, times in samples.items()}
+
+
+def check_same_objects(name, expected, found, share=0.9):
+    """Each is (xyxy, scores, classes). Tied scores let a few boxes differ between correct decoders."""
+    boxes, others = (np.reshape(result[0], (-1, 4)).astype(float) for result in (expected, found))
+    near = (np.abs(boxes[:, None] - others).max(axis=2) < 1) & (
+        np.ravel(expected[2])[:, None] == np.ravel(found[2])
+    )
+    if min(near.any(axis=0).sum(), near.any(axis=1).sum()) < share * max(len(boxes), len(others)):
+        raise SystemExit(
+            f"{name}: found {len(others)} objects, and {near.any(axis=0).sum()} match our {len(boxes)}"
+        )
+
+
+def run(race):
+    times = microseconds(race.ours | race.peers | race.others)
+    fastest, ours = min(race.peers, key=times.get), times[next(iter(race.ours))]
+    ratio = times[fastest] / ours
+    verdict = (
+        ""
+        if race.target is None
+        else f" (target {race.target:g}x{'' if ratio >= race.target else ', MISSED'})"
+    )
+    listed = ", ".join(f"{name} {value:,.{1 if value < 100 else 0}f}" for name, value in times.items())
+    print(f"{race.name}: {ratio:.1f}x {fastest}{verdict}\n    us: {listed}", flush=True)
+    return {
+        "name": race.name,
+        "ratio": ratio,
+        "fastest": fastest,
+        "target": race.target,
+        "microseconds": times,
+    }

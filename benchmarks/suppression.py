@@ -1,0 +1,109 @@
+"""RCNN proposals against ONNX Runtime's NMS alone, and `nms` against other libraries."""
+
+import atexit
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import powerboxes
+
+import boxdecode as bd
+from benchmarks.frames import Frame
+from benchmarks.race import Race
+from tests.support.boxes import BOX_SETS, onnx_runtime_nms
+from tests.support.scenarios import rcnn_tensors
+
+_LSNMS_SERVER = """
+import sys, numpy, lsnms
+boxes, scores = numpy.load(sys.argv[1]).values()
+for line in sys.stdin:
+    for _ in range(int(line)):
+        kept = lsnms.nms(boxes, scores, iou_threshold=float(sys.argv[2]), score_threshold=0.0)
+    print(len(kept), flush=True)
+"""
+
+
+def _check_count(name, ours, theirs):
+    """Libraries differ on ties and on IoUs that round to the threshold."""
+    if abs(ours - theirs) > 0.02 * ours:
+        raise SystemExit(f"{name} kept {theirs}, and we kept {ours}")
+
+
+def _decoded_proposals(frame):
+    boxes, scores = [], []
+    for level, (stride, deltas, logits) in enumerate(
+        zip((4, 8, 16, 32, 60), frame.rows("box", anchors=3), frame.rows("cls", anchors=3), strict=True)
+    ):
+        widths = np.rint(16 * 2**level * np.array([2**0.5, 1, 2**-0.5])) * 2
+        anchors = np.tile(np.stack([widths, widths[::-1]], axis=1), (len(deltas.rows) // 3, 1))
+        cells = np.indices(frame.grids("box")[level])[::-1].reshape(2, -1).T.repeat(3, axis=0)
+        centres, sizes = cells * stride + deltas[:, :2] * anchors, np.exp(deltas[:, 2:]) * anchors
+        boxes.append(np.hstack([centres - sizes / 2, centres + sizes / 2]))
+        scores.append(1 / (1 + np.exp(-logits[:, 0])))
+    return np.concatenate(boxes, dtype=np.float32), np.concatenate(scores, dtype=np.float32)
+
+
+def rcnn():
+    names = [f"{role}{level}" for level in range(5) for role in ("box", "cls")]
+    tensors = dict(zip(names, rcnn_tensors(np.random.default_rng(0)), strict=True))
+    for dtype, layout in [("int8", "nhwc"), ("bfloat16", "nhwc"), ("bfloat16", "blocked")]:
+        frame = Frame(tensors, dtype, layout)
+        boxes, scores = _decoded_proposals(frame)
+        for capacity, threshold, quota, target in [(300, 0.5, 0, 4), (1000, 0, 0, 8), (65536, 0, 16384, 50)]:
+            params = {
+                "max_detections": capacity,
+                "detection_threshold": threshold,
+                "rcnn_per_level_topk": quota,
+            }
+            fixed = {
+                "profile": "rcnn_proposals_v1",
+                "mode": "device",
+                "model_input_size": (544, 544),
+                "num_classes": 1,
+            }
+            execute, found = frame.executor(("box", "cls"), **fixed, **params)
+            peer = onnx_runtime_nms(boxes, scores, 0.7, len(scores) if quota else capacity, threshold - 1e-7)
+            if not quota:  # The peer knows no levels, so with quotas it keeps more.
+                _check_count("ONNX Runtime", len(found[1]), len(peer()))
+            name = f"RCNN {dtype} {layout}, {f'P = {quota}' if quota else capacity} at {threshold}"
+            yield Race(name, {"execute": execute}, {"ONNX Runtime": peer}, target)
+
+
+def _lsnms(python, boxes, scores, iou):
+    """It pins an old Numba, so it runs in its own environment. The trip through a pipe is part of its time."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "boxes.npz"), (boxes - boxes.min()).astype(float), scores.astype(float))
+        command = [python, "-c", _LSNMS_SERVER, str(Path(folder, "boxes.npz")), str(iou)]
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        atexit.register(server.kill)
+
+        def call():
+            print(1, file=server.stdin, flush=True)
+            return range(int(server.stdout.readline()))
+
+        call()
+    return call
+
+
+def nms():
+    counts = (100, 1000, 10_000, 100_000)
+    cases = [(kind, count, 1 if count == 100 else 2) for kind in ("sparse", "crowded") for count in counts]
+    for kind, count, target in cases + [
+        (kind, 10_000, None) for kind in ("equal scores", "identical", "huge and tiny")
+    ]:
+        boxes, scores = BOX_SETS[kind](np.random.default_rng(count), count)
+        sized, wide = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), scores.astype(float)
+        peers = {
+            "OpenCV": lambda: cv2.dnn.NMSBoxes(sized, scores, 0, 0.5),  # noqa: B023
+            "ONNX Runtime": onnx_runtime_nms(boxes, scores, 0.5),
+            "powerboxes": lambda: powerboxes.nms(boxes, wide, 0.5, 0),  # noqa: B023
+            "powerboxes rtree": lambda: powerboxes.rtree_nms(boxes, wide, 0.5, 0),  # noqa: B023
+        }
+        if python := os.environ.get("LSNMS_PYTHON"):
+            peers["lsnms"] = _lsnms(python, boxes, scores, 0.5)
+        for name, peer in peers.items():
+            _check_count(name, len(bd.nms(boxes, scores, 0.5)), len(peer()))
+        yield Race(f"nms, {count:,} {kind}", {"nms": lambda: bd.nms(boxes, scores, 0.5)}, peers, target)  # noqa: B023
