@@ -59,7 +59,7 @@ class Frame:
         plan = bd.check_inference(specs, None, replace(params, original_image_size=params.model_input_size))
         context, outputs = bd.ExecutionContext(plan), plan.allocate_outputs()
 
-        def execute():
+        def execute(tensors=tensors):
             return context.execute(tensors, outputs)
 
         count = execute()

@@ -19,7 +19,7 @@ from boxdecode.exports.evidence import PROBABILITY_LIMIT, not_a_probability
 from boxdecode.jit.compiler import entry
 from boxdecode.kernels.bind import Fault
 from boxdecode.kernels.job import Rule
-from boxdecode.kernels.masks import copy_logits, measure_crops
+from boxdecode.kernels.masks import fill_crops, measure_crops
 from boxdecode.kernels.upsample import CROP_FIELDS, LANES, paint
 from boxdecode.masks import MaskLogits, samplings
 from boxdecode.params import ScoreActivation, Task
@@ -45,7 +45,7 @@ class _Worker(Engine):
             self.job.probability_limit = PROBABILITY_LIMIT
         if self.has_masks:
             self._basis = new_basis(plan, self.binding)
-            self._measure, self._copy = entry(measure_crops), entry(copy_logits)
+            self._measure, self._fill = entry(measure_crops), entry(fill_crops)
             entry(paint)  # So that the first use of a mask does not compile.
 
     def masks(self, count: int, transform: Transform) -> MaskLogits:
@@ -56,7 +56,7 @@ class _Worker(Engine):
         checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
         logits = np.empty(total + LANES, np.float32)
         logits[total:] = 0
-        self._copy(job, basis, id(logits), 4 * total)
+        self._fill(job, basis, id(logits), logits.size)
         return MaskLogits(self.buffers[4][:count].copy(), logits, transform, *sizes)
 
     def complaint(self) -> BoxDecodeError:

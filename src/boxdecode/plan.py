@@ -32,7 +32,7 @@ class GatePlan:
 
     port: Port
     sweep: Sweep
-    cutoff: tables.Cutoff
+    raw_cutoff: float | None
     scores: Array | None
 
 
@@ -113,7 +113,7 @@ def _output_specs(params: Params, recipe: Recipe, basis: Port | None) -> tuple[T
         outputs.append(((capacity, params.keypoints, 3), "float32"))
     elif basis is not None:
         outputs.append(((capacity, *basis.grid), "uint8"))
-    elif recipe.has_pyramid_levels:
+    elif recipe.level_areas is not None:
         outputs.append(((capacity,), "int32"))
     return tuple(TensorSpec(shape, np.dtype(dtype)) for shape, dtype in outputs)
 
@@ -147,7 +147,7 @@ def _scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int
     anchors = sum(level.anchor_count for level in recipe.levels)
     tiled_cells = sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
     per_port = sum(4096 + 40 * port.channels + 8 * port.grid[1] for port in ports)
-    per_box = 56 * params.max_detections + 220 * suppressor_capacity(params, recipe)
+    per_box = 64 * params.max_detections + 220 * suppressor_capacity(params, recipe)
     return (
         2**16
         + (30 + 8 * params.multi_label) * anchors
@@ -173,13 +173,11 @@ def _gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
     port, channels = gated.port, gated.numbers(level.anchors)
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]
-    if recipe.rule == Rule.SOFTMAX:
+    least = tables.least_passing_value(params.detection_threshold, is_sigmoid)
+    if recipe.rule == Rule.SOFTMAX:  # Any logit may win, so the kernel tests its lead over the background.
         groups.append(channels[:, [recipe.background]])
-        cutoff = tables.cutoff(port.dtype, port.quantization, -math.inf)
-        cutoff = replace(cutoff, value=tables.least_softmax_lead(params.detection_threshold))
-    else:
-        least = tables.least_passing_value(params.detection_threshold, is_sigmoid)
-        cutoff = tables.cutoff(port.dtype, port.quantization, least)
+        least = -math.inf
+    cutoff = tables.raw_cutoff(port.dtype, port.quantization, least)
     scores = (
         tables.score_table(port.dtype, port.quantization, is_sigmoid) if port.dtype.itemsize < 4 else None
     )

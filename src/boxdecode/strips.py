@@ -6,9 +6,12 @@ import numpy as np
 
 from boxdecode.checks import Array, frozen
 from boxdecode.kernels.scan import Strip, Walk, Window
-from boxdecode.kernels.storage import ROWS, Storage
-from boxdecode.tensors.layouts import Layout, Strided, Tiled
+from boxdecode.kernels.storage import PROBE_BYTES, PROBE_PERIOD, ROWS, Storage
+from boxdecode.tensors.layouts import BLOCK, Layout, Strided, Tiled
 from boxdecode.tensors.port import Port
+
+_STRETCH = 4096  # bytes
+_SMALL_TILE = 2**16
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,53 @@ def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]
     return firsts, np.isin(firsts[:, None] + np.arange(lanes), channels) @ (1 << np.arange(lanes))
 
 
-def _sweep_channels(port: Port, channels: Array, per_cell: int, first_peak: int, peak_step: int) -> Sweep:
-    """For one anchor of each cell; or for all `per_cell` of them, where they are evenly spaced."""
+def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, int]:
+    """The first channel of each stretch that is worth a probe, and the probe mask that they share."""
+    layout, storage = port.layout, storage_of(port)
+    firsts, masks = _windows(layout, np.unique(channels), storage.row_lanes)
+    lane = np.arange(storage.probe_lanes)
+    fills_window = pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size
+    if fills_window and (masks == masks[0]).all():
+        bits = (
+            masks[0] << BLOCK >> lane if storage.byte_planes else masks[0] >> lane % (pitch // storage.size)
+        )
+        return firsts, int((bits & 1) @ (1 << lane))
+    is_all_scores = channels.size * storage.size == pitch == (np.ptp(channels) + 1) * storage.size
+    if isinstance(layout, Strided) and is_all_scores and ROWS * pitch >= PROBE_BYTES:
+        return firsts[:1], (1 << storage.probe_lanes) - 1
+    return firsts[:0], 0
+
+
+def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
+    """The starts of pieces of that length. A run's last piece takes what is left over."""
+    pieces = np.maximum(lengths // piece, 1)
+    cut: Array = (
+        np.repeat(starts - (pieces.cumsum() - pieces) * piece, pieces) + np.arange(pieces.sum()) * piece
+    )
+    return cut
+
+
+def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) -> Sweep:
+    """`channels` is by anchor and class. Evenly spaced anchors come as `split` cells of one anchor each."""
     layout, storage, (height, width) = port.layout, storage_of(port), port.grid
-    cells, pitch = layout.run_starts(), layout.pitch // per_cell
-    counts = np.diff(cells, append=height * width) * per_cell
-    if pitch == layout.itemsize and peak_step == 1 and counts[0] >= storage.plane_lanes:
+    cells, pitch, anchors = layout.run_starts(), layout.pitch // split, len(channels)
+    counts = np.diff(cells, append=height * width) * split
+    if pitch == layout.itemsize and anchors == 1 and counts[0] >= storage.plane_lanes:
         walk, lanes = Walk.PLANES, 1
     elif layout.channel_stride == storage.lane_stride:
-        walk, lanes = Walk.ROWS, storage.row_lanes
+        walk, lanes = Walk.ROWS if channels.shape[1] > 1 else Walk.GATHER, storage.row_lanes
     else:
-        walk, lanes = Walk.SCALAR, 1
-    firsts, masks = _windows(layout, channels, lanes)
+        walk, lanes = Walk.GATHER, 1
+    own = [_windows(layout, numbers, lanes) for numbers in channels]
+    each = max(len(firsts) for firsts, _ in own)  # An anchor with fewer windows repeats some.
+    probes, probe_mask = _probes(port, pitch, channels) if lanes > 1 else (channels[0, :0], 0)
+    firsts, masks = (
+        np.concatenate([*(np.resize(part, each) for part in parts), probes])
+        for parts in zip(*own, strict=True)
+    )
+    if len(probes) == 1:
+        cells = _cut_runs(cells, counts // split, ROWS * -(-_STRETCH // (ROWS * layout.pitch)))
+        counts = np.diff(cells, append=height * width) * split
     offsets = layout.offsets(*np.divmod(cells[:, None], width), firsts)
     distinct, kinds = np.unique(offsets - offsets[:, :1], axis=0, return_inverse=True)
     windows = np.zeros(distinct.shape, Window)
@@ -51,25 +89,29 @@ def _sweep_channels(port: Port, channels: Array, per_cell: int, first_peak: int,
 
     strips = np.zeros(len(cells), Strip)
     strips["walk"], strips["offset"], strips["pitch"], strips["count"] = walk, offsets[:, 0], pitch, counts
-    strips["first_peak"], strips["peak_step"] = first_peak + cells * per_cell * peak_step, peak_step
-    strips["first_window"] = kinds.ravel() * len(firsts)
-    strips["end_window"] = strips["first_window"] + len(firsts)
-    if walk == Walk.ROWS:
-        if isinstance(layout, Strided):
-            strips = _stop_at_end(strips, layout.nbytes - offsets.max(axis=1) - lanes * layout.itemsize)
-        strips["walk"][strips["count"] < ROWS] = Walk.SCALAR
+    strips["anchors"], strips["first_peak"] = anchors, first_peak + cells * split * anchors
+    strips["first_window"], strips["windows"] = kinds.ravel() * len(firsts), each
+    strips["probes"], strips["probe_mask"] = len(probes), probe_mask
+    if len(probes):  # Reading a small strip straight through is quicker than group by group.
+        is_stretch = (np.diff(offsets[:, -len(probes) :]) == (counts * pitch)[:, None]).all(axis=1)
+        sizes = len(probes) * counts * pitch
+        strips["stretch"] = np.where(is_stretch & (sizes <= _SMALL_TILE), sizes, 0)
+    if isinstance(layout, Strided) and (walk == Walk.ROWS or len(probes)):
+        strips = _stop_at_end(strips, layout.nbytes - offsets.max(axis=1) - lanes * layout.itemsize)
+    strips["walk"][strips["count"] < ROWS] = Walk.SCALAR
     return Sweep(strips, windows.ravel())
 
 
 def _stop_at_end(strips: Array, room: Array) -> Array:
-    """Leave to the scalar walk the anchors whose windows would run past the tensor's last byte."""
+    """Leave to the scalar walk the cells whose windows would run past the tensor's last byte."""
     pitch = strips["pitch"][0]
     safe = np.clip(room // pitch + 1, 0, strips["count"]) if pitch > 0 else strips["count"] * (room >= 0)
+    strips["stretch"] *= safe == strips["count"]
     tails = strips.copy()
     tails["walk"] = Walk.SCALAR
     tails["count"] -= safe
     tails["offset"] += safe * pitch
-    tails["first_peak"] += safe * strips["peak_step"]
+    tails["first_peak"] += safe * strips["anchors"]
     strips["count"] = safe
     both = np.concatenate([strips, tails])
     nonempty: Array = both[both["count"] > 0]
@@ -78,21 +120,15 @@ def _stop_at_end(strips: Array, room: Array) -> Array:
 
 def plan_sweep(port: Port, groups: list[Array]) -> Sweep:
     """Each group lists channels by anchor. It gets a peak for each anchor, after the group before."""
-    layout, sweeps = port.layout, []
+    layout = port.layout
+    strips: list[Array] = []
+    windows: list[Array] = []
     for index, channels in enumerate(groups):
-        per_cell = len(channels)
-        first_peak = index * per_cell * port.grid[0] * port.grid[1]
-        spacing = int(channels[-1, 0] - channels[0, 0]) // max(per_cell - 1, 1) * layout.channel_stride
-        if per_cell == 1 or (isinstance(layout, Strided) and layout.pitch == per_cell * spacing):
-            sweeps.append(_sweep_channels(port, channels[0], per_cell, first_peak, 1))
-        else:
-            sweeps += [
-                _sweep_channels(port, own, 1, first_peak + a, per_cell) for a, own in enumerate(channels)
-            ]
-    earlier_windows = 0
-    for sweep in sweeps:
-        sweep.strips["first_window"] += earlier_windows
-        sweep.strips["end_window"] += earlier_windows
-        earlier_windows += len(sweep.windows)
-    strips, windows = zip(*((sweep.strips, sweep.windows) for sweep in sweeps), strict=True)
+        anchors = len(channels)
+        spacing = int(channels[-1, 0] - channels[0, 0]) // max(anchors - 1, 1) * layout.channel_stride
+        split = anchors if isinstance(layout, Strided) and layout.pitch == anchors * spacing else 1
+        sweep = _sweep_channels(port, channels[::split], split, index * anchors * port.grid[0] * port.grid[1])
+        sweep.strips["first_window"] += sum(map(len, windows))
+        strips.append(sweep.strips)
+        windows.append(sweep.windows)
     return Sweep(frozen(np.concatenate(strips)), frozen(np.concatenate(windows)))

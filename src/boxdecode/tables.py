@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -15,14 +14,6 @@ from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.quantization import Quantization, dequantize
 
 _INFINITY_BITS = 0x7F800000
-
-
-@dataclass(frozen=True)
-class Cutoff:
-    """An element passes when its value is at least `value`. `raw` is the least such element."""
-
-    value: float
-    raw: float  # for 16-bit floats, the element's bits as an int16
 
 
 def _apply(values: Array, *, is_sigmoid: bool) -> Array:
@@ -62,17 +53,18 @@ def least_passing_value(threshold: float, is_sigmoid: bool) -> float:
     return float(value(ranks[bisect_left(ranks, True, key=passes)])[0])
 
 
-def cutoff(dtype: np.dtype[Any], quantization: Quantization, least_value: float) -> Cutoff:
+def raw_cutoff(dtype: np.dtype[Any], quantization: Quantization, least_value: float) -> float | None:
+    """The least element with at least that value, if there is one. A 16-bit float is given by its bits."""
     if dtype.itemsize == 4:
-        return Cutoff(least_value, least_value)
-    codes, values = _all_codes(dtype), score_table(dtype, quantization, False)
+        return least_value
+    values = score_table(dtype, quantization, False)
     with np.errstate(invalid="ignore"):
-        passing = np.flatnonzero(values >= np.float32(least_value))
+        # From the end, so that of the two zeros it finds the negative one, whose key is the lower.
+        passing = np.flatnonzero(values >= np.float32(least_value))[::-1]
     if not passing.size:
-        return Cutoff(least_value, float(codes.max()))
-    # From the end, so that of the two zeros it finds the negative one, whose key is the lower.
-    least = codes[passing[::-1][values[passing][::-1].argmin()]]
-    return Cutoff(least_value, float(least if is_quantized(dtype) else least.view(np.int16)))
+        return None
+    least = _all_codes(dtype)[passing[values[passing].argmin()]]
+    return float(least if is_quantized(dtype) else least.view(np.int16))
 
 
 def least_softmax_lead(threshold: float) -> float:

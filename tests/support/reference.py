@@ -55,9 +55,9 @@ def halving_sum(terms):
     return terms[..., 0]
 
 
-def eight_way_sum(terms):
-    terms = np.concatenate([terms, np.zeros((*terms.shape[:-1], -terms.shape[-1] % 8), f32)], axis=-1)
-    return halving_sum(sum(terms[..., start : start + 8] for start in range(0, terms.shape[-1], 8)))
+def interleaved_sum(terms, ways):
+    terms = np.concatenate([terms, np.zeros((*terms.shape[:-1], -terms.shape[-1] % ways), f32)], axis=-1)
+    return halving_sum(sum(terms[..., start : start + ways] for start in range(0, terms.shape[-1], ways)))
 
 
 def lround(value):
@@ -125,7 +125,7 @@ def candidates(head, params):
     activate = sigmoid if activation == "sigmoid" else np.asarray
     if activation == "softmax":
         shifted = logits - np.fmax.reduce(logits, axis=-1, keepdims=True)
-        scores = exp(shifted) / eight_way_sum(softmax_exp(shifted))[..., None]
+        scores = exp(shifted) / interleaved_sum(softmax_exp(shifted), 8)[..., None]
     else:
         scores = activate(logits)
     competes = ~np.isnan(logits)
@@ -233,7 +233,7 @@ def keypoints(head, params, y, x):
 def mask_logits(arrays, params, head, y, x, anchor):
     port, basis_port = head.auxiliary_port, params.mask_basis_input
     if arrays[port].itemsize > 1 or arrays[basis_port].itemsize > 1:
-        return eight_way_sum(real_values(arrays, params, basis_port) * head.auxiliary[y, x, anchor])
+        return interleaved_sum(real_values(arrays, params, basis_port) * head.auxiliary[y, x, anchor], 4)
 
     def centred(arrays, params, port):
         is_quantized = port in params.quantization

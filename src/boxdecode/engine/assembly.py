@@ -13,8 +13,8 @@ from boxdecode.kernels.bind import Binding, View
 from boxdecode.kernels.job import Head, Job, Rule, Site
 from boxdecode.kernels.keypoints import Pose
 from boxdecode.kernels.order import Heap, new_queue
-from boxdecode.kernels.select import LEVELS
-from boxdecode.kernels.storage import ROWS
+from boxdecode.kernels.select import BATCH, LEVELS
+from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.params import Mode, ScoreActivation
 from boxdecode.plan import GatePlan, Plan, suppressor_capacity
 from boxdecode.profiles.recipe import Level
@@ -25,8 +25,8 @@ from boxdecode.tensors.port import Channels, Port
 _EXACT_CHANNELS = 256  # Up to here, a sum of 8-bit products fits a float32 exactly.
 
 
-def _whole_vectors(count: int) -> int:
-    return -(-count // ROWS) * ROWS
+def _round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
 
 
 def _optional_span(array: Any) -> Span[Any]:
@@ -103,8 +103,9 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
             has_background=plan.recipe.rule == Rule.SOFTMAX,
             zero_point=gate.port.quantization.zero_point,
             scale=gate.port.quantization.scale,
-            raw_cutoff=gate.cutoff.raw,
-            cutoff=gate.cutoff.value,
+            raw_cutoff=gate.raw_cutoff or 0,
+            is_open=gate.raw_cutoff is not None,
+            least_lead=tables.least_softmax_lead(plan.params.detection_threshold),
             scores=_optional_span(gate.scores),
             is_sigmoid=is_sigmoid,
         ),
@@ -124,7 +125,9 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     wanted = np.full(params.num_classes, params.classes is None, np.uint8)
     wanted[list(params.classes or ())] = 1
-    row = np.full(_whole_vectors(recipe.levels[0].channels["scores"].count), -np.inf, np.float32)
+    row = np.full(
+        _round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES), -np.inf, np.float32
+    )
     # An objectness of at most 1 can only lower a score.
     has_cutoff = is_sigmoid or recipe.rule == Rule.CLASS
     return {
@@ -171,9 +174,9 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         queue=new_queue(anchors),
         later_labels=Heap(blank_span(np.int64, anchors if params.multi_label else 0)),
         formula=routine(recipe.formula),
-        terms=blank_span(np.float32, heads[0].boxes.count),
+        terms=blank_span(np.float32, BATCH * heads[0].boxes.count),
         rounds_boxes=plan.outputs[0].dtype == np.int32,
-        has_levels=recipe.has_pyramid_levels,
+        level_areas=_optional_span(recipe.level_areas),
         quota=params.rcnn_per_level_topk or params.max_detections,
         level_counts=blank_span(np.int32, LEVELS),
         kept=blank_span(Site, params.max_detections),
@@ -194,7 +197,7 @@ def new_pose(plan: Plan) -> Pose:
 
 def _basis_walk(port: Port) -> scan.Walk:
     layout = port.layout
-    if port.channels % ROWS or (isinstance(layout, Tiled) and min(layout.tile[2], port.channels) % ROWS):
+    if port.channels % CHUNK or (isinstance(layout, Tiled) and min(layout.tile[2], port.channels) % CHUNK):
         return scan.Walk.SCALAR
     if layout.channel_stride == storage_of(port).lane_stride:
         return scan.Walk.ROWS
@@ -203,14 +206,14 @@ def _basis_walk(port: Port) -> scan.Walk:
 
 def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
     port, is_integer = _basis_port(plan), _has_integer_masks(plan)
-    (height, width), depth = port.grid, _whole_vectors(port.channels)
+    (height, width), depth = port.grid, _round_up(port.channels, CHUNK)
     scales = [
         level.channels["auxiliary"].port.quantization.scale * port.quantization.scale
         for level in plan.recipe.levels
     ]
     return mask_logits.Basis(
         field=_field(binding, Channels(port, 0, port.channels), 1, unscaled=is_integer),
-        fill_row=routine(mask_logits.fill_row, storage_of(port), is_integer),
+        fill=routine(mask_logits.fill, storage_of(port), is_integer),
         width=width,
         height=height,
         x_scale=width / plan.params.model_input_size[0],
@@ -221,9 +224,10 @@ def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
         is_integer=is_integer,
         logit_scales=span(np.array([min(scale, 3e38) if is_integer else 1 for scale in scales], np.float32)),
         coefficients=blank_span(np.float32, depth),
-        offsets=blank_span(np.int64, depth // ROWS),
+        weights=blank_span(np.uint8, 4 * depth),
+        offsets=blank_span(np.int64, depth // CHUNK),
         pixel=blank_span(np.float32, depth),
-        logits=blank_span(np.float32, width + masks.BYTE_LANES),
-        row_bytes=blank_span(np.uint8, width + masks.BYTE_LANES),
+        band_logits=blank_span(np.float32, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
+        band_bytes=blank_span(np.uint8, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
         saturation=tables.least_passing_value(1, True),
     )

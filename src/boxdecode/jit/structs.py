@@ -153,6 +153,25 @@ def _get_item(context: Any, builder: Any, signature: Any, codes: list[Any]) -> A
     return memory.load(index).code
 
 
+@infer_global(operator.setitem)
+class _StructCopies(AbstractTemplate):
+    def generic(self, kinds: tuple[Any, ...], _keywords: Any) -> Any:
+        is_copy = (
+            isinstance(kinds[0], SpanType)
+            and isinstance(kinds[2], StructType)
+            and kinds[0].element == kinds[2]
+        )
+        return types.none(kinds[0], types.int64, kinds[2]) if is_copy else None
+
+
+@lower_builtin(operator.setitem, SpanType, types.Integer, StructType)
+def _copy_struct(context: Any, builder: Any, signature: Any, codes: list[Any]) -> Any:
+    element = signature.args[2]
+    target = _get_item(context, builder, element(*signature.args[:2]), codes[:2])
+    cgutils.raw_memmove(builder, target, codes[2], ir.IntType(64)(ctypes.sizeof(element.layout)), 1)
+    return context.get_dummy_value()
+
+
 @lower_builtin(RoutineType, RoutineType, types.VarArg(types.Any))
 def _call_routine(context: Any, builder: Any, signature: Any, codes: list[Any]) -> Any:
     result_type, kinds = signature.return_type, signature.args[1:]

@@ -47,6 +47,15 @@ def bytes_at(address: Any, size: Any) -> Region:
 
 
 @inline
+def part(span: Region, start: Any, size: Any) -> Region:
+    builder = span.builder
+    code = builder.insert_value(span.code, span.pointer(start, span.dtype.itemsize, size), 0)
+    return Memory(
+        span.context, builder, builder.insert_value(code, span.size.match(size)[1].code, 1), span.element
+    )
+
+
+@inline
 def address_of(span: Region) -> Any:
     return span.size.like(span.builder.ptrtoint(span.builder.extract_value(span.code, 0), ir.IntType(64)))
 
@@ -136,8 +145,8 @@ def any_lane(condition: Vector) -> Any:
 
 @inline
 def lanes_of(bits: Any, lanes: int) -> Vector:
-    """The inverse of `lane_bits`, for up to 16 lanes."""
-    word = bits.astype(np.uint16)
+    """The inverse of `lane_bits`, for up to 32 lanes."""
+    word = bits.astype(np.uint16 if lanes <= 16 else np.uint32)
     return (word.constants([1 << lane for lane in range(lanes)]) & word) > 0
 
 

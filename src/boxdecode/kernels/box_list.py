@@ -12,7 +12,7 @@ from boxdecode.jit.vectors import view
 from boxdecode.kernels.bind import array_bytes
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.nms import Suppressor, candidate, forget
-from boxdecode.kernels.order import EXHAUSTED, Queue, key_index, make_key, peek, restart
+from boxdecode.kernels.order import EXHAUSTED, Queue, key_index, make_signed_key, peek, restart
 
 
 @struct
@@ -39,9 +39,9 @@ def suppress(state: BoxList, count: int, boxes_id: int, scores_id: int, labels_i
             boxes[4 * index + 3],
         )
         is_valid = (right > left) & (bottom > top) & math.isfinite(scores[index])
-        queue.keys[total] = make_key(scores[index], index)
+        queue.keys[total] = make_signed_key(scores[index], index)
         total += is_valid & is_in_range(left, top, right, bottom, (right - left) * (bottom - top))
-    restart(queue, total)
+    restart(queue, total, total)
     forget(state.suppressor)
     kept = 0
     while peek(queue) != EXHAUSTED:

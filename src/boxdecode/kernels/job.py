@@ -43,12 +43,14 @@ class Head(ctypes.Structure):
 
 @struct
 class Site(ctypes.Structure):
-    """An anchor, and once it is decoded, its box in model pixels."""
+    """A candidate: its anchor, and once it is decoded, its box in model pixels."""
 
     head: int
     y: int
     x: int
     anchor: int
+    label: I32
+    score: F32
     left: F32
     top: F32
     right: F32
@@ -96,7 +98,7 @@ class Job(ctypes.Structure):
     rounds: bool
     rounds_boxes: bool
     gives_corners: bool  # float32 XYXY instead of XYWH
-    has_levels: bool
+    level_areas: Span[F32]  # the least area of each pyramid level but the first
     quota: int
     level_counts: Span[I32]
     kept: Span[Site]

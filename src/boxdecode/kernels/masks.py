@@ -16,6 +16,7 @@ from boxdecode.jit.vectors import (
     load,
     lowest_bit,
     lround,
+    part,
     smaller,
     store,
     view,
@@ -28,6 +29,7 @@ from boxdecode.kernels.mathematics import ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.upsample import CROP_FIELDS, Sampling, sampled_range
 
 BYTE_LANES = 16
+BAND_PIXELS = 2048  # Rows are turned into bytes about this many pixels at a time, in the first-level cache.
 _FULL = ZERO + 255
 _UNDECIDED = 127  # sigmoid(0) * 255, truncated
 _DOUBT = 3e-4  # several times the error of the vector sigmoid, in bytes
@@ -40,9 +42,11 @@ def _choose(job: Job, basis: Basis, site: Site) -> bool:
     read_at(job.heads[site.head].auxiliary, site, coefficients)
     basis.logit_scale = basis.logit_scales[site.head]
     if not basis.is_integer:
+        copy_bytes(basis.weights, 0, coefficients, 0, 4 * len(coefficients))
         return False
     total, is_zero = ZERO, True
     for index in range(len(coefficients)):
+        view(basis.weights, np.int16)[index] = coefficients[index]
         total += coefficients[index]
         is_zero &= coefficients[index] == 0
     basis.bias = int(total) * int(basis.field.zero_point)
@@ -56,19 +60,19 @@ def _edge(job: Job, corner: F32, scale: F32, size: int) -> int:
 
 
 @fused
-def _logits_to_bytes(basis: Basis, start: int, end: int) -> None:
+def _logits_to_bytes(basis: Basis, count: int) -> None:
     """Exactly `trunc(sigmoid(logit) * 255)`: only a result near a whole number needs the scalar sigmoid."""
-    logits, row_bytes = basis.logits, basis.row_bytes
-    for x in range(start, end, BYTE_LANES):
+    logits, band_bytes = basis.band_logits, basis.band_bytes
+    for x in range(0, count, BYTE_LANES):
         values = load(logits, x, BYTE_LANES)
         estimate = 255.0 / (1.0 + exp_lanes(0.0 - smaller(larger(values, -10.0), 10.0)))
         whole = convert(estimate + _DOUBT, np.int32)
-        store(row_bytes, x, where(values >= basis.saturation, 255, whole))
+        store(band_bytes, x, where(values >= basis.saturation, 255, whole))
         doubts = whole > convert(estimate - _DOUBT, np.int32)
         doubted = lane_bits(doubts) if any_lane(doubts) else 0
         while doubted:
             column = x + lowest_bit(doubted)
-            row_bytes[column] = int(sigmoid(logits[column]) * _FULL)
+            band_bytes[column] = int(sigmoid(logits[column]) * _FULL)
             doubted &= doubted - 1
 
 
@@ -87,17 +91,21 @@ def publish_masks(job: Job, basis: Basis) -> None:
             _edge(job, site.bottom, basis.y_scale, height),
         )
         is_zero = _choose(job, basis, site)
-        for y in range(top, bottom if left < right else top):
-            start = (slot * height + y) * width + left
-            if start > written:
-                fill_bytes(output, written, start - written, 0)
+        span = right - left
+        band = max(BAND_PIXELS // max(span, 1), 1)
+        for first in range(top, bottom if span > 0 else top, band):
+            end = min(first + band, bottom)
             if is_zero:
-                fill_bytes(output, start, right - left, _UNDECIDED)
+                fill_bytes(basis.band_bytes, 0, (end - first) * span, _UNDECIDED)
             else:
-                basis.fill_row(basis, y, left, right)
-                _logits_to_bytes(basis, left, right)
-                copy_bytes(output, start, basis.row_bytes, left, right - left)
-            written = start + right - left
+                basis.fill(basis, left, first, right, end, basis.band_logits)
+                _logits_to_bytes(basis, (end - first) * span)
+            for y in range(first, end):
+                start = (slot * height + y) * width + left
+                if start > written:
+                    fill_bytes(output, written, start - written, 0)
+                copy_bytes(output, start, basis.band_bytes, (y - first) * span, span)
+                written = start + span
     fill_bytes(output, written, job.count * height * width - written, 0)
 
 
@@ -126,14 +134,11 @@ def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> 
 
 
 @kernel
-def copy_logits(job: Job, basis: Basis, array_id: int, size: int) -> None:
+def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
     """Fill the crops that `measure_crops` laid out."""
-    crops, target = view(job.outputs[FIFTH].data, np.int64), array_bytes(array_id, size)
+    crops, logits = view(job.outputs[FIFTH].data, np.int64), view(array_bytes(array_id, 4 * size), np.float32)
     for slot in range(job.count):
         _choose(job, basis, job.kept[slot])
         at = slot * CROP_FIELDS
-        left, right, start = crops[at + 4], crops[at + 6], crops[at + 8]
-        for y in range(crops[at + 5], crops[at + 7]):
-            basis.fill_row(basis, y, left, right)
-            copy_bytes(target, 4 * start, basis.logits, 4 * left, 4 * (right - left))
-            start += right - left
+        rest = part(logits, crops[at + 8], size - crops[at + 8])
+        basis.fill(basis, crops[at + 4], crops[at + 5], crops[at + 6], crops[at + 7], rest)

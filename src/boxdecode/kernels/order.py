@@ -14,6 +14,7 @@ from boxdecode.jit.vectors import Vector, copy_bytes, fill_bytes, where
 
 EXHAUSTED = 2**63 - 1
 _BINS = 2048
+_SAMPLE = 64
 _FEW = 24  # Insertion sort is quicker than another split.
 
 
@@ -47,14 +48,18 @@ def new_queue(capacity: int) -> Queue:
 
 @inline
 def make_key(score: Vector, index: Vector) -> Vector:
-    bits = (score + 0.0).view(np.int32)  # The sum turns -0 into +0.
-    rank = where(bits < 0, bits & 0x7FFFFFFF, 0 - bits)
-    return rank.astype(np.int64) << 32 | index
+    """Ranks by magnitude, so the two zeros tie."""
+    return (0 - (score.view(np.int32) & 0x7FFFFFFF)).astype(np.int64) << 32 | index
+
+
+@inline
+def make_signed_key(score: Vector, index: Vector) -> Vector:
+    return where(score < 0, 2 * index - make_key(score, index), make_key(score, index))
 
 
 @inline
 def key_score(key: Vector) -> F32:
-    """The inverse of `make_key`, for a score that is not negative."""
+    """The inverse of `make_key`."""
     score: F32 = (0 - (key >> 32)).astype(np.int32).view(np.float32)
     return score
 
@@ -64,14 +69,7 @@ def key_index(key: Vector) -> Vector:
     return key & 0xFFFFFFFF
 
 
-@fused
-def restart(queue: Queue, count: int) -> None:
-    queue.taken = queue.ready = 0
-    queue.ends[0] = count
-    queue.depth = 1 if count else 0
-
-
-@fused
+@kernel
 def _insertion_sort(keys: Span[int], start: int, end: int) -> None:
     for index in range(start + 1, end):
         key, hole = keys[index], index
@@ -79,6 +77,34 @@ def _insertion_sort(keys: Span[int], start: int, end: int) -> None:
             keys[hole] = keys[hole - 1]
             hole -= 1
         keys[hole] = key
+
+
+@fused
+def _set_aside(queue: Queue, count: int, wanted: int) -> int:
+    """Move about `wanted` of the best keys to the front, judging by a sample. Returns how many."""
+    keys, spare = queue.keys, queue.spare
+    for index in range(_SAMPLE):
+        spare[index] = keys[index * (count // _SAMPLE)]
+    _insertion_sort(spare, 0, _SAMPLE)
+    pivot, best, rest = spare[wanted * _SAMPLE // count + 1], 0, count
+    for index in range(count - 1, -1, -1):  # Backwards, so that the many stay in place.
+        key = keys[rest - 1] = spare[best] = keys[index]
+        best += key <= pivot
+        rest -= key > pivot
+    for index in range(best):
+        keys[index] = spare[best - 1 - index]
+    return best
+
+
+@fused
+def restart(queue: Queue, count: int, wanted: int) -> None:
+    """Begin on `keys[:count]`. `wanted` is a guess at how many will be taken."""
+    queue.taken = queue.ready = 0
+    queue.ends[0] = count
+    queue.depth = 1 if count else 0
+    if count > max(3 * wanted, 16 * _SAMPLE):
+        queue.ends[1] = _set_aside(queue, count, wanted)
+        queue.depth = 2
 
 
 @fused

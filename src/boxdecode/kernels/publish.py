@@ -15,7 +15,7 @@ def to_image(axis: Axis, coordinate: F32) -> float:
 
 
 @fused
-def publish_box(job: Job, slot: int, site: Site, score: F32, label: int) -> None:
+def publish_box(job: Job, slot: int, site: Site) -> None:
     left, right = to_image(job.x_axis, site.left), to_image(job.x_axis, site.right)
     top, bottom = to_image(job.y_axis, site.top), to_image(job.y_axis, site.bottom)
     width, height, boxes = right - left, bottom - top, job.outputs[BOXES].data
@@ -28,8 +28,8 @@ def publish_box(job: Job, slot: int, site: Site, score: F32, label: int) -> None
         store(view(boxes, np.int32), 4 * slot, vector_of(left, top, width, height))
     else:
         store(view(boxes, np.float32), 4 * slot, vector_of(left, top, width, height))
-    view(job.outputs[SCORES].data, np.float32)[slot] = score
-    view(job.outputs[CLASS_IDS].data, np.int32)[slot] = label
+    view(job.outputs[SCORES].data, np.float32)[slot] = site.score
+    view(job.outputs[CLASS_IDS].data, np.int32)[slot] = site.label
 
 
 @fused

@@ -9,6 +9,8 @@ from boxdecode.jit.vectors import store
 from boxdecode.kernels.bind import View
 from boxdecode.kernels.storage import ROWS, Storage, fetch, fetch_rows, to_values
 
+_WIDE = 16
+
 
 @struct
 class Field(ctypes.Structure):
@@ -49,18 +51,22 @@ def read(field: Field, y: int, x: int, anchor: int, values: Span[F32], storage: 
     while done < count:
         offset = locate(field, y, x, anchor, done)
         run = field.channel_terms[4 * (anchor * count + done) + 3] if len(field.cell_terms) else count
-        if run < ROWS:
+        if run >= _WIDE and stride == storage.lane_stride:
+            step = 0
+            while step < run:
+                step = min(step, run - _WIDE)  # The last vector overlaps the one before.
+                raws = fetch(data, offset + step * stride, _WIDE, storage)
+                store(values, done + step, to_values(raws, zero_point, scale, storage))
+                step += _WIDE
+        elif run >= ROWS:
+            step = 0
+            while step < run:
+                step = min(step, run - ROWS)
+                gathered = fetch_rows(data, offset + step * stride, stride, 0, storage)
+                store(values, done + step, to_values(gathered, zero_point, scale, storage))
+                step += ROWS
+        else:
             for step in range(run):
                 raw = fetch(data, offset + step * stride, 0, storage)
                 values[done + step] = to_values(raw, zero_point, scale, storage)
-        else:
-            step = 0
-            while step < run:
-                step = min(step, run - ROWS)  # The last vector overlaps the one before.
-                if stride == storage.lane_stride:
-                    raws = fetch(data, offset + step * stride, ROWS, storage)
-                else:
-                    raws = fetch_rows(data, offset + step * stride, stride, 0, storage)
-                store(values, done + step, to_values(raws, zero_point, scale, storage))
-                step += ROWS
         done += run

@@ -15,6 +15,7 @@ from boxdecode.jit.structs import F32, U8, Span, struct
 from boxdecode.jit.vectors import (
     Region,
     Vector,
+    address_of,
     any_lane,
     convert,
     fold_max,
@@ -23,6 +24,7 @@ from boxdecode.jit.vectors import (
     larger,
     load,
     lowest_bit,
+    quotient,
     repeat,
     splat,
     store,
@@ -30,10 +32,14 @@ from boxdecode.jit.vectors import (
     where,
 )
 from boxdecode.kernels.bind import View
-from boxdecode.kernels.mathematics import INFINITY, sigmoid
+from boxdecode.kernels.mathematics import sigmoid
 from boxdecode.kernels.order import make_key
 from boxdecode.kernels.storage import (
+    PROBE_BYTES,
+    PROBE_PERIOD,
     ROWS,
+    fetch_probe,
+    to_probe,
     Storage,
     as_raw,
     fetch,
@@ -46,25 +52,30 @@ from boxdecode.kernels.storage import (
 )
 
 PEAK_PADDING = 128  # Whole vectors of peaks are read and written.
-_COLLECT_LANES = 16
+_LEAD_LANES = 16
+_PERIODS = PROBE_BYTES // PROBE_PERIOD
 
 
 class Walk(IntEnum):
     SCALAR = 0
     ROWS = 1  # A vector holds channels of one anchor.
     PLANES = 2  # A vector holds one channel of neighbouring anchors.
+    GATHER = 3  # The same, but put together one element at a time.
 
 
 @struct
 class Strip(ctypes.Structure):
     walk: int
     offset: int
-    pitch: int  # bytes between anchors
+    pitch: int  # bytes between cells
     count: int
+    anchors: int  # in a cell
     first_peak: int
-    peak_step: int
-    first_window: int
-    end_window: int
+    first_window: int  # Each anchor's windows follow, and then the probes.
+    windows: int
+    probes: int  # Each starts a stretch of `ROWS` cells that can be read as it lies.
+    stretch: int  # If not 0, the probes of all its cells are one stretch of this length.
+    probe_mask: int  # a bit for each lane that is a score, over one `PROBE_PERIOD`
 
 
 @struct
@@ -87,44 +98,107 @@ class Gate(ctypes.Structure):
     zero_point: F32
     scale: F32
     raw_cutoff: F32  # the least passing element; for 16-bit floats, its bits
-    cutoff: F32  # its value; with a background, the least lead
+    is_open: bool  # False if no element can pass
+    least_lead: F32
     scores: Span[F32]  # by raw element, if there are at most 65,536
     is_sigmoid: bool
     highest: F32  # the best value that passed in this frame
 
 
 @fused
-def _walk_rows(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
-    data, windows, pitch, count = gate.source[0].data, gate.windows, strip.pitch, strip.count
-    first_window, end_window, step = strip.first_window, strip.end_window, strip.peak_step
-    lanes = storage.row_lanes
-    nothing = repeat(splat(lowest_key(cutoff), lanes), ROWS)
-    anchor = 0
-    while anchor < count:
-        anchor = min(anchor, count - ROWS)  # Seeing an anchor twice does not change its peak.
-        offset = strip.offset + anchor * pitch
-        best = nothing
-        for index in range(first_window, end_window):
-            window = windows[index]
-            keys = to_keys(fetch_rows(data, offset + window.offset, pitch, lanes, storage), storage)
-            if window.mask != (1 << lanes) - 1:
-                keys = where(repeat(lanes_of(window.mask, lanes), ROWS), keys, nothing)
-            best = larger(keys, best)
-        if any_lane(fold_max(transpose(best, ROWS), ROWS) >= cutoff):
-            found, peak = fold_max(best, lanes), strip.first_peak + anchor * step
-            if step == 1:
-                store(peaks, peak, found)
+def _may_pass(
+    gate: Gate, strip: Strip, offset: int, size: int, probes: int, cutoff: Vector, storage: Storage
+) -> bool:
+    """A rough test with whole vectors, of `size` bytes at each probe. Most bytes get no other look."""
+    data, first_probe = gate.source[0].data, strip.first_window + strip.anchors * strip.windows
+    least, is_solid = to_probe(cutoff, storage), strip.probe_mask == (1 << storage.probe_lanes) - 1
+    best = repeat(splat(lowest_key(least), storage.probe_lanes), _PERIODS)
+    for index in range(first_probe, first_probe + probes):
+        start = offset + gate.windows[index].offset
+        last = start + size - PROBE_BYTES
+        best = larger(fetch_probe(data, start, cutoff, storage), best)
+        # Where every lane counts, the rest can be read from aligned addresses.
+        start += PROBE_BYTES - ((address_of(data) + start) & (64 - storage.size) if is_solid else 0)
+        while start < last:
+            best = larger(fetch_probe(data, start, cutoff, storage), best)
+            start += PROBE_BYTES
+        if size > PROBE_BYTES:
+            best = larger(fetch_probe(data, last, cutoff, storage), best)
+    passes = fold_max(transpose(best, _PERIODS), _PERIODS) >= least
+    return bool(any_lane(passes) and any_lane(passes & lanes_of(strip.probe_mask, storage.probe_lanes)))
+
+
+@fused
+def _next_suspect(gate: Gate, strip: Strip, cell: int, cutoff: Vector, storage: Storage) -> int:
+    """The first group of cells from here on that may pass."""
+    while cell < strip.count:
+        cell = min(cell, strip.count - ROWS)
+        offset = strip.offset + cell * strip.pitch
+        if _may_pass(gate, strip, offset, ROWS * strip.pitch, strip.probes, cutoff, storage):
+            break
+        cell += ROWS
+    return cell
+
+
+@fused
+def _row_peaks(gate: Gate, strip: Strip, offset: int, first: int, cutoff: Vector, storage: Storage) -> Vector:
+    data, lanes, pitch = gate.source[0].data, storage.row_lanes, strip.pitch
+    best = nothing = repeat(splat(lowest_key(cutoff), lanes), ROWS)
+    for index in range(first, first + strip.windows):
+        window = gate.windows[index]
+        keys = to_keys(fetch_rows(data, offset + window.offset, pitch, lanes, storage), storage)
+        if window.mask != (1 << lanes) - 1:
+            keys = where(repeat(lanes_of(window.mask, lanes), ROWS), keys, nothing)
+        best = larger(keys, best)
+    if any_lane(fold_max(transpose(best, ROWS), ROWS) >= to_keys(cutoff, storage)):
+        return fold_max(best, lanes)
+    return splat(lowest_key(cutoff), ROWS)
+
+
+@fused
+def _gathered_peaks(
+    gate: Gate, strip: Strip, offset: int, first: int, cutoff: Vector, storage: Storage
+) -> Vector:
+    best = splat(lowest_key(cutoff), ROWS)
+    for index in range(first, first + strip.windows):
+        start = (
+            offset + gate.windows[index].offset + lowest_bit(gate.windows[index].mask) * storage.lane_stride
+        )
+        best = larger(to_keys(fetch_rows(gate.source[0].data, start, strip.pitch, 0, storage), storage), best)
+    return best
+
+
+@fused
+def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+    cell, anchors = 0, strip.anchors
+    while True:
+        cell = _next_suspect(gate, strip, cell, cutoff, storage) if strip.probes else cell
+        if cell >= strip.count:
+            return
+        cell = min(cell, strip.count - ROWS)  # Seeing a cell twice does not change its peaks.
+        offset = strip.offset + cell * strip.pitch
+        for anchor in range(anchors):
+            first, peak = (
+                strip.first_window + anchor * strip.windows,
+                strip.first_peak + cell * anchors + anchor,
+            )
+            if strip.walk == Walk.ROWS.value:
+                found = _row_peaks(gate, strip, offset, first, cutoff, storage)
             else:
+                found = _gathered_peaks(gate, strip, offset, first, cutoff, storage)
+            if anchors == 1:
+                store(peaks, peak, found)
+            elif any_lane(found >= to_keys(cutoff, storage)):
                 for row in range(ROWS):
-                    peaks[peak + row * step] = found[row]
-        anchor += ROWS
+                    peaks[peak + row * anchors] = found[row]
+        cell += ROWS
 
 
 @fused
 def _walk_planes(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
     """Four planes at a time: few enough streams for the prefetcher, and few stores."""
-    data, windows, count, last = gate.source[0].data, gate.windows, strip.count, strip.end_window - 1
-    lanes, first_peak = storage.plane_lanes, strip.first_peak
+    data, windows, count = gate.source[0].data, gate.windows, strip.count
+    lanes, first_peak, last = storage.plane_lanes, strip.first_peak, strip.first_window + strip.windows - 1
     for index in range(strip.first_window, last + 1, 4):
         one = strip.offset + windows[index].offset
         two = strip.offset + windows[min(index + 1, last)].offset
@@ -145,31 +219,47 @@ def _walk_planes(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> N
 
 @fused
 def _walk_scalars(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
-    data, pitch, first_peak, step = gate.source[0].data, strip.pitch, strip.first_peak, strip.peak_step
-    for index in range(strip.first_window, strip.end_window):
-        mask = gate.windows[index].mask
+    data, pitch, anchors = gate.source[0].data, strip.pitch, strip.anchors
+    for index in range(anchors * strip.windows):
+        window, first_peak = (
+            gate.windows[strip.first_window + index],
+            strip.first_peak + quotient(index, strip.windows),
+        )
+        mask = window.mask
         while mask:
-            offset = strip.offset + gate.windows[index].offset + lowest_bit(mask) * storage.lane_stride
-            for anchor in range(strip.count):
-                key = to_keys(fetch(data, offset + anchor * pitch, 0, storage), storage)
-                peaks[first_peak + anchor * step] = larger(key, peaks[first_peak + anchor * step])
+            offset = strip.offset + window.offset + lowest_bit(mask) * storage.lane_stride
+            for cell in range(strip.count):
+                key = to_keys(fetch(data, offset + cell * pitch, 0, storage), storage)
+                peaks[first_peak + cell * anchors] = larger(key, peaks[first_peak + cell * anchors])
             mask &= mask - 1
 
 
 @fused
-def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, storage: Storage) -> int:
-    anchors, zero_point, scale, cutoff = gate.anchors, gate.zero_point, gate.scale, gate.cutoff
-    has_background, scores, first_anchor = gate.has_background, gate.scores, gate.first_anchor
-    highest = splat(-INFINITY, _COLLECT_LANES)
-    for start in range(0, anchors, _COLLECT_LANES):
-        values = to_values(from_keys(load(peaks, start, _COLLECT_LANES), storage), zero_point, scale, storage)
-        if has_background:
-            rivals = from_keys(load(peaks, anchors + start, _COLLECT_LANES), storage)
-            values = values - to_values(rivals, zero_point, scale, storage)
-        if not any_lane(values >= cutoff):
+def _leaders(gate: Gate, peaks: Region, start: int, storage: Storage) -> int:
+    """A bit for each anchor whose best class is near enough to its background."""
+    passed, zero_point, scale = 0, gate.zero_point, gate.scale
+    for lane in range(0, storage.plane_lanes, _LEAD_LANES):
+        best = from_keys(load(peaks, start + lane, _LEAD_LANES), storage)
+        background = from_keys(load(peaks, gate.anchors + start + lane, _LEAD_LANES), storage)
+        leads = to_values(best, zero_point, scale, storage) - to_values(
+            background, zero_point, scale, storage
+        )
+        passed |= lane_bits(leads >= gate.least_lead) << lane
+    return passed
+
+
+@fused
+def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, cutoff: Vector, storage: Storage) -> int:
+    anchors, scores, first_anchor, lanes = gate.anchors, gate.scores, gate.first_anchor, storage.plane_lanes
+    least, highest = to_keys(cutoff, storage), splat(lowest_key(cutoff), lanes)
+    for start in range(0, anchors, lanes):
+        found = load(peaks, start, lanes)
+        if not any_lane(found >= least):
             continue
-        highest = larger(values, highest)
-        passed = lane_bits(values >= cutoff) & ((1 << min(anchors - start, _COLLECT_LANES)) - 1)
+        highest = larger(found, highest)
+        passed = _leaders(gate, peaks, start, storage) if gate.has_background else lane_bits(found >= least)
+        if anchors - start < lanes:
+            passed &= (1 << (anchors - start)) - 1
         while passed:
             anchor = start + lowest_bit(passed)
             raw = from_keys(peaks[anchor], storage)
@@ -180,7 +270,9 @@ def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, storage: St
             keys[total] = make_key(score, first_anchor + anchor)
             total += 1
             passed &= passed - 1
-    gate.highest = fold_max(highest, _COLLECT_LANES)[0]
+    gate.highest = to_values(
+        from_keys(fold_max(highest, lanes)[0], storage), gate.zero_point, gate.scale, storage
+    )
     return total
 
 
@@ -188,15 +280,17 @@ def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, storage: St
 def scan(gate: Gate, scratch: Span[U8], keys: Span[int], total: int, storage: Storage) -> int:
     """Append the head's candidates to `keys[:total]` in anchor order, and return the new total."""
     peaks = as_raw(scratch, storage)
-    cutoff = to_keys(as_raw(gate.raw_cutoff, storage), storage)
-    for start in range(0, gate.anchors * (1 + gate.has_background) + _COLLECT_LANES, storage.plane_lanes):
+    cutoff = as_raw(gate.raw_cutoff, storage)
+    for start in range(
+        0, gate.anchors * (1 + gate.has_background) + storage.plane_lanes, storage.plane_lanes
+    ):
         store(peaks, start, splat(lowest_key(cutoff), storage.plane_lanes))
     for index in range(len(gate.strips)):
         strip = gate.strips[index]
-        if strip.walk == Walk.ROWS.value:
-            _walk_rows(gate, strip, peaks, cutoff, storage)
+        if strip.walk == Walk.SCALAR.value:
+            _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
             _walk_planes(gate, strip, peaks, storage)
-        else:
-            _walk_scalars(gate, strip, peaks, storage)
-    return _collect(gate, peaks, keys, total, storage)
+        elif not strip.stretch or _may_pass(gate, strip, strip.offset, strip.stretch, 1, cutoff, storage):
+            _walk_groups(gate, strip, peaks, cutoff, storage)
+    return _collect(gate, peaks, keys, total, cutoff, storage) if gate.is_open else total

@@ -1,11 +1,9 @@
 """The pipeline: scan every head, then decode and suppress candidates, best first, until full."""
 
-import math
-
 import numpy as np
 
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import convert, fill_bytes, lround, view
+from boxdecode.jit.vectors import fill_bytes, lround, part, view
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.job import FIFTH, Job, Rule, Site, place, read_at, suspect
 from boxdecode.kernels.mathematics import HALF, INFINITY
@@ -15,14 +13,8 @@ from boxdecode.kernels.publish import publish_box, publish_count
 from boxdecode.kernels.scores import best_class, drop_background
 
 LEVELS = 4
-
-
-@fused
-def pyramid_level(area: float) -> int:
-    # The float32 step and the 1e-6 are specified: both move the boundaries.
-    octaves = convert(math.log2(math.sqrt(area) / 224.0), np.float32)
-    level: int = min(max(math.floor(octaves + 4.0 + 1e-6), 2), 5) - 2
-    return level
+BATCH = 8
+_UNREAD = -2
 
 
 @fused
@@ -39,24 +31,54 @@ def _scan_heads(job: Job) -> int:
 
 
 @fused
-def _label(job: Job, site: Site, key: int, is_later_label: bool) -> int:
-    """The candidate's class, or -1 if it has none that counts."""
-    if job.multi_label:
-        return job.next_label(job, site, key, is_later_label or job.rule != Rule.CLASS.value)
-    score = key_score(key)
-    if job.rule != Rule.CLASS.value:
-        label = job.labels[key_index(key)] + 0
-    elif len(job.wanted) == 1 and score > 0:
-        label = 0
+def _take(job: Job, site: Site) -> bool:
+    """Fill in the next candidate's place and score, and its class if that is known. False if none is left."""
+    queue, later_labels, heads = job.queue, job.later_labels, job.heads
+    key = peek(queue)
+    is_later_label = later_labels.size > 0 and later_labels.keys[0] < key
+    if is_later_label:
+        key = later_labels.keys[0]
+        heap_drop_least(later_labels)
+    elif key == EXHAUSTED:
+        return False
     else:
-        read_at(job.heads[site.head].scores, site, job.row)
-        drop_background(job)
-        label = best_class(job)
-    return label if label >= 0 and job.wanted[label] and score < INFINITY else -1
+        queue.taken += 1
+    head = 0
+    for index in range(1, len(heads)):
+        head += key_index(key) >= heads[index].gate.first_anchor
+    site.head, site.score = head, key_score(key)
+    place(heads[head], key_index(key), site)
+    if job.multi_label:
+        site.label = job.next_label(job, site, key, is_later_label or job.rule != Rule.CLASS.value)
+    elif job.rule != Rule.CLASS.value:
+        site.label = job.labels[key_index(key)]
+    else:
+        site.label = 0 if len(job.wanted) == 1 and site.score > 0 else _UNREAD
+    return True
 
 
 @fused
-def _survives(job: Job, site: Site, label: int) -> bool:
+def _decode(job: Job, first: int, end: int) -> None:
+    """Stage by stage, so that the CPU can overlap the long chains of neighbouring candidates."""
+    heads, sites, terms, row = job.heads, job.kept, job.terms, job.row
+    term_count = len(terms) // BATCH
+    for slot in range(first, end):
+        site = sites[slot]
+        read_at(heads[site.head].boxes, site, part(terms, (slot - first) * term_count, term_count))
+        if site.label == _UNREAD:
+            read_at(heads[site.head].scores, site, row)
+            drop_background(job)
+            site.label = best_class(job)
+    for slot in range(first, end):
+        job.formula(
+            heads[sites[slot].head], sites[slot], part(terms, (slot - first) * term_count, term_count)
+        )
+
+
+@fused
+def _survives(job: Job, site: Site) -> bool:
+    if site.label < 0 or not job.wanted[site.label] or site.score == INFINITY:
+        return False
     area = site.width * site.height
     is_valid = (site.width > 0) & (site.height > 0) & (area >= HALF)
     if not is_valid & is_in_range(site.left, site.top, site.right, site.bottom, area):
@@ -70,47 +92,45 @@ def _survives(job: Job, site: Site, label: int) -> bool:
     else:
         box.left, box.top, box.right, box.bottom = site.left, site.top, site.right, site.bottom
         box.area = (box.right - box.left) * (box.bottom - box.top)
-    box.label = 0 if job.class_agnostic else label
+    box.label = 0 if job.class_agnostic else site.label
     return job.admit(job.suppressor)
+
+
+@fused
+def _fits_level(job: Job, site: Site, slot: int) -> bool:
+    """A box over its level's quota has entered NMS all the same, and goes on suppressing."""
+    area, level = lround(site.width * site.height), 0
+    for index in range(LEVELS - 1):
+        level += area >= job.level_areas[index]
+    if job.level_counts[level] == job.quota:
+        return False
+    job.level_counts[level] += 1
+    view(job.outputs[FIFTH].data, np.int32)[slot] = level
+    return True
 
 
 @kernel
 def select(job: Job) -> int:
-    queue, later_labels, heads = job.queue, job.later_labels, job.heads
-    restart(queue, _scan_heads(job))
-    later_labels.size = 0
+    sites = job.kept
+    restart(job.queue, _scan_heads(job), 3 * len(sites))
+    job.later_labels.size = 0
     forget(job.suppressor)
     fill_bytes(job.level_counts, 0, 4 * LEVELS, 0)
     count = 0
-    while count < len(job.kept):
-        key = peek(queue)
-        is_later_label = later_labels.size > 0 and later_labels.keys[0] < key
-        if is_later_label:
-            key = later_labels.keys[0]
-            heap_drop_least(later_labels)
-        elif key == EXHAUSTED:
+    while True:
+        # No more than there are free slots, so no candidate is decoded that would not be reached.
+        first = end = count
+        while end < min(first + BATCH, len(sites)) and _take(job, sites[end]):
+            end += 1
+        if end == first:
             break
-        else:
-            queue.taken += 1
-
-        site, head_index = job.kept[count], 0
-        for index in range(1, len(heads)):
-            head_index += key_index(key) >= heads[index].gate.first_anchor
-        head, site.head = heads[head_index], head_index
-        place(head, key_index(key), site)
-        read_at(head.boxes, site, job.terms)
-        job.formula(head, site, job.terms)
-        label = _label(job, site, key, is_later_label)
-        if label < 0 or not _survives(job, site, label):
-            continue
-
-        if job.has_levels:
-            level = pyramid_level(convert(lround(site.width * site.height), np.float64))
-            if job.level_counts[level] == job.quota:
-                continue  # It has entered NMS all the same, and goes on suppressing.
-            job.level_counts[level] += 1
-            view(job.outputs[FIFTH].data, np.int32)[count] = level
-        publish_box(job, count, site, key_score(key), label)
-        count += 1
+        _decode(job, first, end)
+        for slot in range(first, end):
+            if _survives(job, sites[slot]) and (
+                len(job.level_areas) == 0 or _fits_level(job, sites[slot], count)
+            ):
+                publish_box(job, count, sites[slot])
+                sites[count] = sites[slot]
+                count += 1
     publish_count(job, count)
     return count

@@ -3,6 +3,7 @@
 A *key* is an element in a form that the CPU can compare directly, with NaN below every number.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,8 @@ from boxdecode.jit.values import join
 from boxdecode.jit.vectors import Region, Vector, transpose, where
 
 ROWS = 8
+PROBE_BYTES = 128
+PROBE_PERIOD = 32  # A probe's mask repeats after this many bytes.
 _HIGH_BYTES = 16
 _INFINITY_BITS = {"bfloat16": 0x7F80, "float16": 0x7C00}
 
@@ -43,26 +46,54 @@ class Storage:
         return 8 if self.size == 4 else 16
 
     @property
+    def probe_lanes(self) -> int:
+        return PROBE_PERIOD // self.lane_stride
+
+    @property
     def plane_lanes(self) -> int:
         """Anchors that the scan reads from one channel at a time."""
         return 64 // self.size
 
 
+def _from_planes(low: Vector, high: Vector, storage: Storage) -> Vector:
+    if not low.lanes:
+        return (low.astype(np.uint16) | high.astype(np.uint16) << 8).view(storage.raw_dtype)
+    return transpose(join([low, high]), 2).view(storage.raw_dtype)
+
+
 @inline
 def fetch(data: Region, offset: int, lanes: int, storage: Storage) -> Vector:
     """Neighbouring raw elements; one scalar if `lanes` is 0."""
-    if not storage.byte_planes:
-        return data.load(offset, lanes, storage.raw_dtype)
-    low, high = data.load(offset, lanes), data.load(offset + _HIGH_BYTES, lanes)
-    if not lanes:
-        return (low.astype(np.uint16) | high.astype(np.uint16) << 8).view(storage.raw_dtype)
-    return transpose(join([low, high]), 2).view(storage.raw_dtype)
+    if storage.byte_planes:
+        return _from_planes(data.load(offset, lanes), data.load(offset + _HIGH_BYTES, lanes), storage)
+    return data.load(offset, lanes, storage.raw_dtype)
 
 
 @inline
 def fetch_rows(data: Region, offset: int, pitch: int, lanes: int, storage: Storage) -> Vector:
     """`ROWS` fetches, `pitch` bytes apart, end to end."""
     return join([fetch(data, offset + pitch * row, lanes, storage) for row in range(ROWS)])
+
+
+def _columns(matrix: Vector, width: int) -> list[Vector]:
+    """Cut `ROWS` rows into strips of that width."""
+    strips = np.arange(matrix.lanes).reshape(ROWS, -1, width).swapaxes(0, 1)
+    return [matrix.shuffle(strip.ravel().tolist()) for strip in strips]
+
+
+def fetch_quads(
+    data: Region, offset: int, pitch: int, storage: Storage, rows: Sequence[int]
+) -> Iterator[Vector]:
+    """Sixteen channels of these rows, four at a time. A row keeps to 16 bytes of a register, where shuffles are cheap."""
+    units = [
+        join([data.load(offset + pitch * row + 16 * unit, 16) for row in rows])
+        for unit in range(storage.size)
+    ]
+    if storage.byte_planes:
+        halves = zip(*(_columns(plane, 8) for plane in units), strict=True)
+        units = [_from_planes(low, high, storage) for low, high in halves]
+    for unit in units:
+        yield from _columns(unit.view(storage.raw_dtype), 4)
 
 
 def _widen_float16(raw: Vector) -> Vector:
@@ -80,7 +111,9 @@ def to_values(raw: Vector, zero_point: float, scale: float, storage: Storage) ->
     if storage.dtype == "float32":
         return raw
     if storage.dtype == "bfloat16":
-        return (raw.astype(np.int32) << 16).view(np.float32)
+        if not raw.lanes:
+            return (raw.astype(np.int32) << 16).view(np.float32)
+        return transpose(join([raw ^ raw, raw]), 2).view(np.float32)
     if storage.dtype == "float16":
         return _widen_float16(raw)
     return (raw.astype(np.float32) - zero_point) * scale
@@ -103,6 +136,27 @@ def from_keys(keys: Vector, storage: Storage) -> Vector:
     if storage.dtype not in _INFINITY_BITS:
         return keys
     return _flip_negatives(keys - (0x7FFF - _INFINITY_BITS[storage.dtype]))
+
+
+@inline
+def fetch_probe(data: Region, offset: int, cutoff: Vector, storage: Storage) -> Vector:
+    """`PROBE_BYTES` bytes in the form of `to_probe`. Of byte planes, only the high ones mean anything."""
+    if storage.byte_planes:
+        return _flip_for(data.load(offset, PROBE_BYTES, f"{storage.raw_dtype.kind}1"), cutoff, storage)
+    return _flip_for(data.load(offset, PROBE_BYTES // storage.size, storage.raw_dtype), cutoff, storage)
+
+
+def _flip_for(raw: Vector, cutoff: Vector, storage: Storage) -> Vector:
+    if storage.dtype not in _INFINITY_BITS:
+        return raw
+    return raw ^ (cutoff >> 15).astype(raw.dtype) & np.iinfo(raw.dtype).max
+
+
+@inline
+def to_probe(cutoff: Vector, storage: Storage) -> Vector:
+    """A raw cutoff in a cheaper form than a key. Whatever passes the cutoff passes this, and so may a NaN."""
+    high = (cutoff >> 8).astype(f"{storage.raw_dtype.kind}1") if storage.byte_planes else cutoff
+    return _flip_for(high, cutoff, storage)
 
 
 @inline

@@ -1,5 +1,7 @@
 """Region proposals: five fixed levels of three anchors a cell."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +30,19 @@ def anchor_sizes(level: int) -> Array:
     return checks.frozen(np.stack([widths, widths[::-1]], axis=1))
 
 
+def pyramid_level(area: int) -> int:
+    # The float32 step and the 1e-6 are specified, and a simpler formula could move a boundary.
+    octaves = float(np.float32(math.log2(math.sqrt(area) / 224.0)))
+    return min(max(math.floor(octaves + 4.0 + 1e-6), 2), 5) - 2
+
+
+_LEVEL_AREAS = checks.frozen(
+    np.array(
+        [bisect_left(range(2**24), level, 1, key=pyramid_level) for level in range(1, LEVELS)], np.float32
+    )
+)
+
+
 def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
     if params.num_classes != 1:
         raise checks.refusal("num_classes", params.num_classes, "proposals have one class, so give 1")
@@ -50,7 +65,7 @@ def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
             else None
         )
         levels.append(Level(channels, (stride, stride), ANCHORS, anchor_sizes(index), table))
-    return Recipe(levels, boxes.anchor_deltas, has_pyramid_levels=True)
+    return Recipe(levels, boxes.anchor_deltas, level_areas=_LEVEL_AREAS)
 
 
 RCNN_PROPOSALS = Family(

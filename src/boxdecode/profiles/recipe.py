@@ -57,7 +57,7 @@ class Recipe:
     rule: Rule = Rule.CLASS
     background: int | None = None
     keypoint_rule: KeypointRule = KeypointRule()
-    has_pyramid_levels: bool = False
+    level_areas: Array | None = None  # where each pyramid level but the first begins
     # These replace the family's defaults, where the tensors decide them.
     activation: ScoreActivation | None = None
     iou: float | None = None
