@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import dropwhile
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _UNUSED = replace(Slot.like("unused", TensorSpec((1,), np.dtype(np.uint8))), is_
 @dataclass(frozen=True)
 class Case:
     pipeline: Pipeline
+    export: str
     identity: Hashable
     is_settled: bool
     summary: str
@@ -83,22 +85,18 @@ def read_case(
             for output, _ in places
         }
         wiring = Wiring([slots.get(key, _UNUSED) for key in arrays], (), [(o.index, at) for o, at in places])
-        pipeline = Pipeline(plan, wiring, _names(options, plan))
-    return Case(pipeline, identity(choice.reading), choice.is_settled, _summary(choice, pipeline.plan))
+        pipeline = Pipeline(plan, wiring, checked_names(options.names, plan))
+    return Case(
+        pipeline, choice.export, identity(choice.reading), choice.is_settled, _summary(choice, pipeline.plan)
+    )
 
 
-def _names(options: Options, plan: Plan) -> dict[int, str] | None:
-    if options.names is None:
-        return None
-    names, count = dict(options.names), plan.params.num_classes
-    # Names for a model with a background may include it, and sparse ids need a dict.
-    if (
-        count != CLASS_LIMIT
-        and names
-        and max(names) + 1 not in (count, count + (plan.recipe.background == count))
-    ):
-        if max(names) >= count or len(names) == max(names) + 1:
-            raise BoxDecodeError(
-                "names", f"got {max(names) + 1} names for {count} classes; give one for each class"
-            )
-    return names
+def checked_names(names: Any, plan: Plan) -> dict[int, str] | None:
+    """A list must name every class, and may name a trailing background too. A dict may skip ids."""
+    count = plan.params.num_classes
+    if not names or count == CLASS_LIMIT:
+        return dict(names) if names else None
+    end = max(names) + 1
+    if end > count + (plan.recipe.background == count) or len(names) == end < count:
+        raise BoxDecodeError("names", f"got {end} names for {count} classes; give one for each class")
+    return dict(names)

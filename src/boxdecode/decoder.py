@@ -106,9 +106,17 @@ class Decoder:
     @property
     def plan(self) -> Plan:
         """The lifecycle's plan for the outputs that the decoder was built from."""
+        return self._first_case().pipeline.plan
+
+    @property
+    def export(self) -> str:
+        """The name of the export that the outputs are read as."""
+        return self._first_case().export
+
+    def _first_case(self) -> Case:
         if self._first is None:
             raise BoxDecodeError("model_size", _NO_SIZE)
-        return self._first.pipeline.plan
+        return self._first
 
     def __repr__(self) -> str:
         return f"Decoder({self._first.summary if self._first else 'waiting for a model_size'})"

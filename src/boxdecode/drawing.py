@@ -47,7 +47,7 @@ def _draw_keypoints(pen: ImageDraw.ImageDraw, points: Array, line: int) -> None:
     for colour, bones in zip(_PALETTE[1:], _SKELETON if len(points) == 17 else (), strict=False):
         for ends in map(list, bones):
             if is_visible[ends].all():
-                pen.line(points[ends, :2].ravel().tolist(), colour, line)
+                pen.line(points[ends, :2].ravel().tolist(), colour, line + 1)
     for x, y, _ in points[is_visible].tolist():
         pen.circle((x, y), 1.4 * line, "white", _INK)
 

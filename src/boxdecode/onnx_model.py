@@ -131,6 +131,12 @@ class OnnxModel:
             (image if self._is_channels_last else image.transpose(2, 0, 1))[None], batch, axis=0
         )
         feed = {self._image.name: np.ascontiguousarray(tensor, self.dtype)}
+        for other in self._session.get_inputs():
+            if other.name == "pixel_mask":  # Hugging Face's DETR asks which pixels are not padding.
+                lengths = zip(other.shape, (batch, *image.shape[:2]), strict=False)
+                feed[other.name] = np.ones(
+                    [n if isinstance(n, int) else ours for n, ours in lengths], np.int64
+                )
         try:
             outputs = self._session.run(None, feed)
         except Exception as error:

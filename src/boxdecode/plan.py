@@ -56,7 +56,7 @@ class Plan:
         """Each port's bytes in one device buffer, without a copy: back to back, or at `offsets`."""
         data, sizes = as_bytes("buffer", buffer), [port.layout.nbytes for port in self.ports]
         if offsets is None:
-            sizes = [_padded_size(port) for port in self.ports]
+            sizes = [port.padded_bytes for port in self.ports]
             *starts, total = accumulate(sizes, initial=0)
             if data.size != total:
                 mend = "check the specs, or give offsets if the buffer has gaps or more at its end"
@@ -76,14 +76,6 @@ class Plan:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return check_inference, (self.inputs, None, self.params)
-
-
-def _padded_size(port: Port) -> int:
-    """A device writes the padding after the last pixel too."""
-    layout = port.layout
-    if isinstance(layout, Tiled):
-        return layout.nbytes
-    return max(layout.nbytes, *(n * abs(step) for n, step in zip(layout.shape, layout.strides, strict=True)))
 
 
 def _with_defaults(params: Params, recipe: Recipe, ports: Sequence[Port]) -> Params:

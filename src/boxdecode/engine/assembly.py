@@ -12,9 +12,9 @@ from boxdecode.kernels import mask_logits, masks, nms, read, scan, scores
 from boxdecode.kernels.bind import Binding, View
 from boxdecode.kernels.job import Head, Job, Rule, Site
 from boxdecode.kernels.keypoints import Pose
+from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.kernels.order import Heap, new_queue
 from boxdecode.kernels.select import BATCH, LEVELS
-from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.params import Mode, ScoreActivation
 from boxdecode.plan import GatePlan, Plan, suppressor_capacity
 from boxdecode.profiles.recipe import Level

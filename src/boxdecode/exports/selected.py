@@ -41,9 +41,9 @@ def _holds_format(request: Request, boxes: Part, box_format: str) -> BoxDecodeEr
             field, 'its boxes are not corners; if the model is RT-DETR, give export="rtdetr"'
         )
     is_stated = request.options.export == "rtdetr" or request.options.box_format
-    if box_format == "cxcywh" and len(used) and not disorder and not is_stated:
-        if len(used) >= _ENOUGH_ROWS or len(used) < len(numbers):
-            return BoxDecodeError(field, "its boxes are corners, not centres and sizes")
+    is_telling = len(used) >= _ENOUGH_ROWS or 0 < len(used) < len(numbers)
+    if box_format == "cxcywh" and is_telling and not disorder and not is_stated:
+        return BoxDecodeError(field, "its boxes are corners, not centres and sizes")
     return None
 
 

@@ -1,72 +1,96 @@
-"""Numba's disk cache, made safe for devices: upgrades, read-only roots and damaged files."""
+"""A disk cache for compiled kernels that is safe on devices.
+
+Numba's own watches only the file that defines a function, will not read from a read-only folder, and
+raises on a damaged file.
+"""
 
 import hashlib
+import os
 import pickle
+import stat
+import sys
 import uuid
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-_DIGEST_SIZE = hashlib.sha256().digest_size
+_PACKAGE = Path(__file__).parent.parent
+_IN_PACKAGE = _PACKAGE / "kernels" / "__pycache__"
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
-@cache
-def _sources_digest() -> str:
-    """Numba watches only the file that defines a function, but a kernel holds code from many."""
-    package = Path(__file__).parent.parent
-    sources = sorted(path for folder in ("jit", "kernels") for path in (package / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
-class _SealedFiles:
+_SOURCES = _digest(
+    b"".join(
+        path.read_bytes() for folder in ("jit", "kernels") for path in sorted(_PACKAGE.glob(f"{folder}/*.py"))
+    )
+)
+
+
+def _folders() -> list[Path]:
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, "boxdecode")]
+    user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "boxdecode")  # noqa: PTH111
+    return [_IN_PACKAGE, user] if user.is_absolute() else [_IN_PACKAGE]
+
+
+def _is_trusted(folder: Path) -> bool:
+    """Cached code is run, so no stranger may have put it there."""
+    if folder == _IN_PACKAGE or sys.platform == "win32":
+        return True
+    status = folder.stat()
+    return status.st_uid in (0, os.geteuid(), _PACKAGE.stat().st_uid) and not status.st_mode & stat.S_IWOTH
+
+
+def writable_folder() -> Path | None:
+    for folder in _folders():
+        with suppress(OSError):
+            folder.mkdir(0o755, parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK) and _is_trusted(folder):
+                return folder
+    return None
+
+
+class DiskCache(NullCache):
     """One file for each compiled function, with a checksum, and no index for processes to race on."""
 
-    def __init__(self, folder: str, name: str) -> None:
-        self._folder, self._name = Path(folder), name
+    def __init__(self, function: Any) -> None:
+        self._function = f"{function.__module__}.{function.__qualname__}"
+        self._is_watched = function.__module__.startswith("boxdecode.kernels.")
 
-    def _path(self, key: Any) -> Path:
-        variant = repr((key, numba.__version__, numba.config.BOUNDSCHECK, numba.config.OPT))
-        digest = hashlib.sha256(variant.encode()).hexdigest()[:16]
-        return self._folder / f"{self._name}.{_sources_digest()}.{digest}.nbc"
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        versions = (sys.version, numba.__version__, numba.config.BOUNDSCHECK, numba.config.OPT)
+        return f"{self._function}.{_SOURCES}.{_digest(repr((str(signature), codegen.magic_tuple(), versions)).encode())}.nbc"
 
-    def load(self, key: Any) -> Any:
-        with suppress(OSError):
-            sealed = self._path(key).read_bytes()
-            checksum, payload = sealed[:_DIGEST_SIZE], sealed[_DIGEST_SIZE:]
-            if hashlib.sha256(payload).digest() == checksum:
-                return pickle.loads(payload)
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        for folder in _folders():
+            with suppress(OSError):
+                sealed = (folder / self._file_name(signature, context.codegen())).read_bytes()
+                checksum, payload = sealed[:_CHECKSUM_SIZE], sealed[_CHECKSUM_SIZE:]
+                if hashlib.sha256(payload).digest() == checksum and _is_trusted(folder):
+                    return CompileResult._rebuild(context, *pickle.loads(payload))
         return None
 
-    def save(self, key: Any, compiled: Any) -> None:
-        payload = dumps(compiled)
-        draft = self._folder / f"{self._name}.{uuid.uuid4().hex}.tmp"
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        folder = writable_folder() if self._is_watched else None
+        if folder is None:
+            return
+        payload, draft = dumps(compiled._reduce()), folder / f"{uuid.uuid4().hex}.tmp"
         with suppress(OSError):  # A full disk only costs the next process a compile.
             try:
                 draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(self._path(key))
+                draft.replace(folder / self._file_name(signature, compiled.codegen))
             finally:
                 draft.unlink(missing_ok=True)
-            for other in self._folder.glob(f"{self._name}.*.nbc"):
-                if _sources_digest() not in other.name:
+            for other in _IN_PACKAGE.glob("*.nbc"):  # Other folders may serve other installs.
+                if _SOURCES not in other.name:
                     other.unlink()
-
-
-class _KernelCache(FunctionCache):
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._cache_file = _SealedFiles(self._cache_path, self._impl.filename_base)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return str(signature), codegen.magic_tuple()
-
-
-def disk_cache(function: Any) -> Any:
-    try:
-        return _KernelCache(function)
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return NullCache()

@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 
 import numba
 
-from boxdecode.jit.cache import disk_cache
+from boxdecode.jit.cache import DiskCache
 from boxdecode.jit.inline import Function
 from boxdecode.jit.numba_types import ConstantType
 from boxdecode.jit.structs import numba_type
@@ -31,7 +31,7 @@ def _compile(function: Any, constants: tuple[Hashable, ...], **options: bool) ->
     *hints, result = get_type_hints(function.py_func, include_extras=True).values()
     kinds = [*map(numba_type, hints[: len(hints) - len(constants)]), *map(ConstantType, constants)]
     dispatcher = numba.njit(**_POLICY, **options)(function.py_func)
-    dispatcher._cache = disk_cache(function.py_func)
+    dispatcher._cache = DiskCache(function.py_func)
     dispatcher.compile(numba_type(result)(*kinds))
     return dispatcher.overloads[tuple(kinds)]
 

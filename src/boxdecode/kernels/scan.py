@@ -38,16 +38,16 @@ from boxdecode.kernels.storage import (
     PROBE_BYTES,
     PROBE_PERIOD,
     ROWS,
-    fetch_probe,
-    to_probe,
     Storage,
     as_raw,
     fetch,
+    fetch_probe,
     fetch_rows,
     from_keys,
     lowest_key,
     table_index,
     to_keys,
+    to_probe,
     to_values,
 )
 

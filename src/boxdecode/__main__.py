@@ -1,0 +1,3 @@
+from boxdecode.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,29 @@
+"""The `boxdecode` command. Heavy modules load inside each command, so that `--help` is quick."""
+
+import sys
+
+import click
+
+from boxdecode.cli.commands import boxdecode
+from boxdecode.cli.text import complain
+from boxdecode.errors import BoxDecodeError
+
+USAGE_ERROR, INTERRUPTED = 2, 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return int(boxdecode.main(arguments, "boxdecode", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as help_page:
+        print(help_page.format_message(), file=sys.stderr)
+    except click.ClickException as error:
+        complain(error.format_message())
+    except BoxDecodeError as error:
+        complain(str(error))
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        complain("there is not enough memory for this input")
+    except click.Abort:
+        return INTERRUPTED
+    return USAGE_ERROR

@@ -1,0 +1,104 @@
+"""Saved tensors, and the options that go with them."""
+
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Array, Size
+from boxdecode.cli.files import read_labels
+from boxdecode.errors import BoxDecodeError
+from boxdecode.tensors.dtypes import BFLOAT16
+
+_SETTINGS = ("model_size", "export", "names", "anchors", "priors")
+_IMAGE_SIZES = ("image_size", "original_size")
+_QUANTIZATION = "_quant"
+
+
+@dataclass(frozen=True)
+class Capture:
+    tensors: dict[str, Array]
+    options: dict[str, Any]
+    image_size: Size | None
+
+
+def _load(path: Path) -> dict[str, Array]:
+    if not zipfile.is_zipfile(path):
+        checks.within_byte_limit(str(path), path.stat().st_size, "its tensor", "save one frame to a file")
+        with path.open("rb") as file:
+            return {path.stem: np.lib.format.read_array(file, allow_pickle=False)}
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        checks.within_byte_limit(str(path), size, "its tensors", "save one frame to a file")
+        return {
+            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+            for name in archive.namelist()
+        }
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    try:
+        arrays = _load(path)
+    except BoxDecodeError:
+        raise
+    except Exception as error:  # Damage shows as errors of zipfile, zlib, tokenize and NumPy alike.
+        mend = "give a whole .npz or .npy without pickled objects, or describe raw bytes with --layout"
+        raise BoxDecodeError(str(path), f"cannot read it ({str(error)[:100]}); {mend}") from error
+    # NumPy saves BF16 as two opaque bytes.
+    return {name: array.view(BFLOAT16) if array.dtype == "V2" else array for name, array in arrays.items()}
+
+
+def stated(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, ())}
+
+
+def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
+    options = stated(flags)
+    if "labels" in options:
+        options["names"] = read_labels(options.pop("labels"))
+    if options.get("iou") == "none":
+        options["iou"] = None
+    options |= {name: dict(options[name]) for name in ("roles", "quantization") if name in options}
+    return options | {
+        name: next(iter(read_arrays(options[name]).values()), None)
+        for name in ("anchors", "priors")
+        if name in options
+    }
+
+
+def read_capture(paths: Sequence[Path], only: Sequence[str], flags: Mapping[str, Any]) -> Capture:
+    """Flags take precedence over the settings that the files hold."""
+    arrays: dict[str, Array] = {}
+    for path in paths:
+        for name, array in read_arrays(path).items():
+            if arrays.setdefault(name, array) is not array:
+                raise BoxDecodeError(
+                    str(path), f"another file has a tensor named {name!r} too; give one frame's files"
+                )
+    tensors = {
+        name: array
+        for name, array in arrays.items()
+        if (any(fnmatchcase(name, pattern) for pattern in only) if only else name not in _SETTINGS)
+        and array.ndim >= 2
+        and not name.endswith(_QUANTIZATION)
+    }
+    if not tensors:
+        raise checks.refusal(
+            str(paths[0]), list(arrays), "none is a tensor to decode" + "; check --only" * bool(only)
+        )
+    options = {name: arrays[name].tolist() for name in _SETTINGS if name in arrays} | decoder_options(flags)
+    saved = {
+        name: arrays[name + _QUANTIZATION].tolist() for name in tensors if name + _QUANTIZATION in arrays
+    }
+    options["quantization"] = saved | options.get("quantization", {})
+    if "model_size" not in options:
+        raise BoxDecodeError(
+            "--model-size", "the files do not hold it; give the model's input size, such as 640x640"
+        )
+    sizes = [checks.size(name, arrays[name]) for name in _IMAGE_SIZES if name in arrays]
+    return Capture(tensors, options, sizes[0] if sizes else None)

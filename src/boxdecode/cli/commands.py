@@ -1,0 +1,79 @@
+"""The commands and their help."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from boxdecode.cli.flags import FILE, NEW_FILE, capture_flags, decoder_flags, pixels_flag, size
+
+_DTYPES = ("int8", "uint8", "int16", "uint16", "bfloat16", "float16", "float32")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="boxdecode")
+def boxdecode() -> None:
+    """Turn a detector's raw outputs into boxes, keypoints, masks and proposals."""
+
+
+@boxdecode.command()
+@capture_flags
+@click.option("--image-size", type=size, metavar="WxH", help="The original's size, if there is no photo.")
+@click.option("--draw", type=NEW_FILE, help="Draw on the photo, and save it here.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+@click.option("--layout", type=FILE, help="A TOML file that describes raw device buffers.")
+@click.option("--save", type=NEW_FILE, help="With --layout: save the lifecycle's outputs as .npz.")
+@click.option("--wire", type=NEW_FILE, help="With --layout: save the vendor's payload.")
+@decoder_flags
+def decode(**arguments: Any) -> None:
+    """Decode saved tensors: an .npz, some .npy files, or raw device buffers."""
+    from boxdecode.cli.decoding import decode_files
+
+    decode_files(**arguments)
+
+
+@boxdecode.command()
+@click.argument("model", type=FILE)
+@click.argument("photos", nargs=-1, required=True, type=Path)
+@click.option(
+    "--draw", type=click.Path(file_okay=False, path_type=Path), help="Save a picture of each result here."
+)
+@click.option("--out", type=NEW_FILE, help="Write the results here.  [default: standard output]")
+@click.option("--format", "form", type=click.Choice(["jsonl", "coco"]), default="jsonl", show_default=True)
+@pixels_flag
+@decoder_flags
+def run(**arguments: Any) -> int:
+    """Run an ONNX model on photos, or folders of photos."""
+    from boxdecode.cli.running import run_model
+
+    return run_model(**arguments)
+
+
+@boxdecode.command()
+@capture_flags
+@pixels_flag
+@decoder_flags
+def inspect(**arguments: Any) -> int:
+    """Explain the outputs of an ONNX model or a capture, and point out likely mistakes."""
+    from boxdecode.cli.inspecting import inspect_files
+
+    return inspect_files(**arguments)
+
+
+@boxdecode.command()
+@click.option(
+    "--dtype", "dtypes", multiple=True, type=click.Choice(_DTYPES), help="Only these.  [default: all]"
+)
+def warm(dtypes: tuple[str, ...]) -> None:
+    """Compile every kernel into the cache, as when building a device image."""
+    from boxdecode.cli.report import with_progress
+    from boxdecode.engine.warming import compile_steps
+    from boxdecode.jit.cache import writable_folder
+
+    folder = writable_folder()
+    if folder is None:
+        raise click.ClickException("no cache folder can be written; set NUMBA_CACHE_DIR to one of your own")
+    steps = compile_steps(dtypes or _DTYPES)
+    for step in with_progress(steps, "Compiling"):
+        step()
+    click.echo(f"{len(steps)} kernels are ready, and cached in {folder}")

@@ -1,0 +1,100 @@
+"""`boxdecode decode`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxdecode.case import checked_names
+from boxdecode.checks import Size
+from boxdecode.cli import device
+from boxdecode.cli.captures import decoder_options, read_capture
+from boxdecode.cli.files import check_targets, read_photo, replacing, save_picture
+from boxdecode.cli.report import as_record, print_detections
+from boxdecode.context import ExecutionContext
+from boxdecode.decoder import Decoder
+from boxdecode.detections import Detections
+from boxdecode.drawing import draw as draw_detections
+from boxdecode.engine.binding import Wiring
+from boxdecode.errors import BoxDecodeError
+from boxdecode.pipeline import Pipeline
+
+_OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth")
+
+
+def _image_size(given: Size | None, saved: Size | None) -> Size:
+    size = given or saved
+    if size is None:
+        raise BoxDecodeError("--image", "give the original photo, or its size with --image-size")
+    return size
+
+
+def _decode_buffers(
+    files: Sequence[Path], layout: Path, size: Size | None, save: Path | None, wire: Path | None, flags: Any
+) -> Detections:
+    options = decoder_options(flags)
+    names = dict(enumerate(options.pop("names", ())))
+    plan, offsets = device.read_layout(layout, options)
+    buffers, transform = device.read_buffers(files, plan, offsets), plan.params.transform
+    if transform and size not in (None, transform.image_size):
+        raise BoxDecodeError("transform", f"it is for an image of {transform.image_size}, not {size}")
+    size = None if transform else _image_size(size, plan.params.original_image_size)
+    found = Pipeline(plan, Wiring.direct(plan), checked_names(names, plan)).run(buffers, size, transform)
+    assert found is not None
+    if save or wire:
+        outputs = plan.allocate_outputs()
+        ExecutionContext(plan).execute(buffers, outputs, image_size=size, transform=transform)
+        if wire:
+            with replacing(wire) as file:
+                file.write(device.payload(plan, outputs))
+        if save:
+            named: dict[str, Any] = dict(zip(_OUTPUT_NAMES, outputs, strict=False))
+            with replacing(save) as file:
+                np.savez_compressed(file, **named)
+    return found
+
+
+def decode_files(
+    files: Sequence[Path],
+    only: Sequence[str],
+    image: Path | None,
+    image_size: Size | None,
+    draw: Path | None,
+    as_json: bool,
+    layout: Path | None,
+    save: Path | None,
+    wire: Path | None,
+    **flags: Any,
+) -> None:
+    if draw and not image:
+        raise BoxDecodeError("--draw", "it needs the photo; give --image too")
+    if (save or wire) and not layout:
+        raise BoxDecodeError(
+            "--save" if save else "--wire", "it writes the lifecycle's outputs, so it needs --layout"
+        )
+    check_targets(
+        [draw, save, wire], [*files, image, layout, flags["labels"], flags["anchors"], flags["priors"]]
+    )
+    photo = read_photo(image) if image else None
+    if photo and image_size not in (None, photo.size):
+        raise BoxDecodeError("--image-size", f"got {image_size}, but the photo is {photo.size}; leave it out")
+    size = photo.size if photo else image_size
+    if layout:
+        found = _decode_buffers(files, layout, size, save, wire, flags)
+    else:
+        capture = read_capture(files, only, flags)
+        if photo and not image_size and capture.image_size not in (None, size):
+            mend = "if it is the right photo, give its size with --image-size too"
+            raise BoxDecodeError(
+                "--image", f"it is {size}, but the capture is of an image of {capture.image_size}; {mend}"
+            )
+        decoder = Decoder.from_outputs(capture.tensors, **capture.options)
+        found = decoder(capture.tensors, image_size=_image_size(size, capture.image_size))
+    if draw:
+        save_picture(draw_detections(photo, found), draw)
+    if as_json:
+        print(json.dumps(as_record(found)))
+    else:
+        print_detections(found)

@@ -1,0 +1,50 @@
+"""Feed photos to an ONNX model as its publisher does."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxdecode.checks import Array
+from boxdecode.decoder import Decoder
+from boxdecode.errors import BoxDecodeError
+from boxdecode.images import letterbox
+from boxdecode.onnx_model import OnnxModel
+from boxdecode.transform import Transform
+
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_PIXELS: dict[str, Callable[[Array], Array]] = {
+    "unit": lambda rgb: rgb / np.float32(255),
+    "raw": lambda rgb: rgb,
+    "bgr": lambda rgb: rgb[..., ::-1],
+    "signed": lambda rgb: rgb / np.float32(127.5) - 1,
+    "imagenet": lambda rgb: (rgb / 255 - _IMAGENET_MEAN) / _IMAGENET_DEVIATION,
+}
+# The publishers of SSD and RCNN models do not agree, so those have no default.
+_USUAL_PIXELS = {"yolox": "bgr", "detr": "imagenet", "ssd": None, "rcnn": None}
+
+
+def open_model(path: Path, options: dict[str, Any]) -> tuple[OnnxModel, dict[str, Any]]:
+    """The model, and the options with the size to feed it at."""
+    model = OnnxModel(path)
+    size = options.get("model_size") or model.fixed_size or model.export_size
+    if size is None:
+        raise BoxDecodeError("--model-size", "the model's input size is dynamic; give one, such as 640x640")
+    return model, options | {"model_size": size}
+
+
+def feeder(model: OnnxModel, decoder: Decoder, pixels: str | None) -> Callable[[Any], tuple[Any, Transform]]:
+    """A function from a photo to the model's outputs and the transform."""
+    takes_bytes, params = model.dtype == np.uint8, decoder.plan.params
+    usual = _USUAL_PIXELS.get(decoder.export, "unit")
+    pixels = pixels or ("raw" if takes_bytes and usual != "bgr" else usual)
+    if pixels is None or (takes_bytes and pixels not in ("raw", "bgr")):
+        allowed = ("raw", "bgr") if takes_bytes else _PIXELS
+        raise BoxDecodeError("--pixels", f"say what values this model takes: {', '.join(allowed)}")
+
+    def feed(photo: Any) -> tuple[Any, Transform]:
+        canvas, transform = letterbox(photo, params.model_input_size, str(params.resize))
+        return model.run(_PIXELS[pixels](canvas)), transform
+
+    return feed

@@ -1,0 +1,72 @@
+"""Results as a table or as JSON."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Column, Table
+from rich.text import Text
+
+from boxdecode import coco
+from boxdecode.cli.text import printable
+from boxdecode.detections import Detections
+
+Item = TypeVar("Item")
+
+
+def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, redirect_stdout=False, transient=console.is_terminal
+    ) as progress:
+        yield from progress.track(items, description=description)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    columns = (
+        Column(name, justify="left" if n < text_columns else "right", overflow="fold")
+        for n, name in enumerate(headers)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 1000
+    console.print(table)
+
+
+def print_detections(found: Detections) -> None:
+    columns: dict[str, Iterable[object]] = {
+        "class": found.class_name,
+        "score": (f"{n:.3f}" for n in found.confidence),
+    }
+    columns |= {
+        name: [f"{n:.1f}" for n in corner]
+        for name, corner in zip(("x1", "y1", "x2", "y2"), found.xyxy.T, strict=True)
+    }
+    if found.level is not None:
+        columns["level"] = found.level
+    if found.keypoints is not None:
+        columns["visible keypoints"] = (found.keypoints[..., 2] >= 0.5).sum(axis=1)
+    if areas := [crop.pixels.sum() for crop in found.mask_crops()]:
+        columns["mask pixels"] = areas
+    if len(found):
+        print_table(list(columns), zip(*columns.values(), strict=True))
+    print(f"{len(found)} found in {found.image_size[0]} x {found.image_size[1]}")
+
+
+def as_record(found: Detections) -> dict[str, Any]:
+    columns = {"class_id": found.class_id, "confidence": found.confidence, "xyxy": found.xyxy}
+    columns |= {
+        name: array
+        for name, array in (("level", found.level), ("keypoints", found.keypoints))
+        if array is not None
+    }
+    lists = {"class_name": found.class_name} | {name: array.tolist() for name, array in columns.items()}
+    if masks := [coco.run_lengths(crop, found.image_size) for crop in found.mask_crops()]:
+        lists["mask"] = masks
+    rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    return {"image_size": found.image_size, "detections": rows}

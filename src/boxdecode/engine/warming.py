@@ -1,0 +1,58 @@
+"""Compile ahead of time, so that no later process has to."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from boxdecode.jit.compiler import entry, routine
+from boxdecode.kernels import (
+    bind,
+    box_list,
+    boxes,
+    keypoints,
+    mask_logits,
+    masks,
+    mathematics,
+    nms,
+    read,
+    scan,
+    scores,
+    select,
+    upsample,
+)
+from boxdecode.kernels.storage import Storage
+
+_ENTRIES = (
+    mathematics.apply_in_place,
+    select.select,
+    keypoints.publish_keypoints,
+    masks.publish_masks,
+    masks.measure_crops,
+    masks.fill_crops,
+    upsample.paint,
+    box_list.suppress,
+)
+
+
+def compile_steps(dtypes: Iterable[str]) -> list[Callable[[], Any]]:
+    """One step for each kernel that any plan on these dtypes could need."""
+    formulas = [
+        member for name, member in vars(boxes).items() if name[0] != "_" and _is_kernel_of(boxes, member)
+    ]
+    steps: list[Callable[[], Any]] = [partial(entry, bind.bind, release_gil=False)]
+    steps += [partial(entry, kernel) for kernel in _ENTRIES]
+    steps += [
+        partial(routine, kernel) for kernel in (nms.admit, scores.rescore, scores.next_label, *formulas)
+    ]
+    for dtype in dtypes:
+        size = Storage(dtype).size
+        for storage in [Storage(dtype, byte_planes) for byte_planes in {False, size == 2}]:
+            steps += [partial(routine, kernel, storage) for kernel in (read.read, scan.scan)]
+            steps += [
+                partial(routine, mask_logits.fill, storage, is_integer) for is_integer in {False, size == 1}
+            ]
+    return steps
+
+
+def _is_kernel_of(module: Any, member: Any) -> bool:
+    return hasattr(member, "py_func") and member.py_func.__module__ == module.__name__
