@@ -73,7 +73,7 @@ def rcnn():
 
 
 def _lsnms(python, boxes, scores, iou):
-    """It pins an old Numba, so it runs in its own environment. The trip through a pipe is part of its time."""
+    """It pins an old Numba, so it has its own environment. Its time includes a trip through a pipe."""
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "boxes.npz"), (boxes - boxes.min()).astype(float), scores.astype(float))
         command = [python, "-c", _LSNMS_SERVER, str(Path(folder, "boxes.npz")), str(iou)]

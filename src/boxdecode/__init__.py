@@ -7,8 +7,6 @@ if TYPE_CHECKING:
     from boxdecode import wire as wire
     from boxdecode.context import ExecutionContext as ExecutionContext
     from boxdecode.decoder import Decoder as Decoder
-    from boxdecode.detections import Detections as Detections
-    from boxdecode.drawing import draw as draw
     from boxdecode.errors import BoxDecodeError as BoxDecodeError
     from boxdecode.images import letterbox as letterbox
     from boxdecode.params import Head as Head
@@ -19,6 +17,8 @@ if TYPE_CHECKING:
     from boxdecode.params import Task as Task
     from boxdecode.plan import Plan as Plan
     from boxdecode.plan import check_inference as check_inference
+    from boxdecode.results.detections import Detections as Detections
+    from boxdecode.results.drawing import draw as draw
     from boxdecode.suppression import nms as nms
     from boxdecode.tensors.packing import pack as pack
     from boxdecode.tensors.packing import unpack as unpack
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "context": ["ExecutionContext"],
     "decoder": ["Decoder"],
-    "detections": ["Detections"],
-    "drawing": ["draw"],
+    "results.detections": ["Detections"],
+    "results.drawing": ["draw"],
     "errors": ["BoxDecodeError"],
     "images": ["letterbox"],
     "params": ["Head", "Mode", "Params", "Profile", "ScoreActivation", "Task"],

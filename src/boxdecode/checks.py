@@ -57,7 +57,7 @@ def choice(field: str, value: Any, options: Iterable[Option]) -> Option:
 
 def items(field: str, value: Any, what: str, length: int | None = None) -> tuple[Any, ...]:
     is_listing = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-    listed = tuple(value) if is_listing and getattr(value, "ndim", 1) else None
+    listed = tuple(value) if is_listing and getattr(value, "shape", None) != () else None
     if listed is None or length not in (None, len(listed)):
         raise refusal(field, value, f"give {what}")
     return listed
@@ -71,7 +71,7 @@ def size(field: str, value: Any) -> Size:
 def numbers(field: str, value: Any, shape: tuple[int | None, ...], what: str) -> Array:
     """A float32 copy of an array of finite numbers. `None` in `shape` stands for any length."""
     try:
-        array = np.array(value, np.float32)
+        array = np.array(value, np.float32, order="C")
     except (TypeError, ValueError, OverflowError):
         raise refusal(field, value, f"give {what}") from None
     fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))

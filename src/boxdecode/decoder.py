@@ -5,17 +5,17 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from boxdecode import checks
-from boxdecode.arrays import as_array
-from boxdecode.case import Case, read_case
 from boxdecode.checks import Size
-from boxdecode.detections import Detections
+from boxdecode.decoding.case import Case, read_case
+from boxdecode.decoding.onnx_model import OnnxModel
+from boxdecode.decoding.pipeline import Pipeline
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.options import Options, checked_options
 from boxdecode.exports.outputs import IGNORE, Key, checked_roles, keyed, output_field
 from boxdecode.images import size_of
-from boxdecode.onnx_model import OnnxModel
-from boxdecode.options import Options, checked_options
-from boxdecode.pipeline import Pipeline
 from boxdecode.plan import Plan
+from boxdecode.results.detections import Detections
+from boxdecode.tensors.arrays import as_array
 from boxdecode.transform import Transform
 
 _REMEMBERED_CASES = 32
@@ -153,7 +153,7 @@ class Decoder:
         transform: Transform | None,
         model_size: Size | None,
     ) -> Detections:
-        """For tensors that are not NumPy's, other strides, another input size, or a reading not yet settled."""
+        """For tensors that are not NumPy's, other strides or input sizes, or a reading not yet settled."""
         arrays, size = self._as_arrays(tensors), self._size(model_size)
         found = self._pipeline(arrays, size).run(tuple(arrays.values()), image_size, transform)
         if found is None:

@@ -57,5 +57,5 @@ def letterbox(
     steps = (source.width / columns, 0, 0, 0, source.height / rows, 0)
     content = source.transform((columns, rows), Image.Transform.AFFINE, steps, Image.Resampling.BILINEAR)
     canvas = np.full((height, width, 3), checks.whole("fill", fill, 0, 255), np.uint8)
-    canvas[top : top + rows, left : left + columns] = content
+    canvas[top : top + rows, left : left + columns] = np.asarray(content)
     return canvas, transform

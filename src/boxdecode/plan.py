@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode import admission, checks, tables
+from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels.job import Rule
 from boxdecode.params import Mode, Params, ScoreActivation, Task
+from boxdecode.planning import admission, tables
+from boxdecode.planning.strips import Sweep, plan_sweep
 from boxdecode.profiles import FAMILIES
 from boxdecode.profiles.recipe import Level, Recipe
-from boxdecode.strips import Sweep, plan_sweep
 from boxdecode.tensors.dtypes import checked_dtype, is_quantized
 from boxdecode.tensors.layouts import Tiled, dense_strides
 from boxdecode.tensors.packing import as_bytes
@@ -52,11 +53,27 @@ class Plan:
         """Boxes, scores, class ids, count, and the fifth output if there is one."""
         return tuple(np.zeros(spec.shape, spec.dtype) for spec in self.outputs)
 
+    @property
+    def padded_sizes(self) -> tuple[int, ...]:
+        """The bytes that a device writes for each port: the padding after the last pixel too."""
+        return tuple(
+            max(
+                [
+                    spec.nbytes,
+                    *(
+                        length * abs(step)
+                        for length, step in zip(spec.shape, spec.strides or (), strict=False)
+                    ),
+                ]
+            )
+            for spec in self.inputs
+        )
+
     def split(self, buffer: Any, offsets: Sequence[int] | None = None) -> tuple[Array, ...]:
         """Each port's bytes in one device buffer, without a copy: back to back, or at `offsets`."""
         data, sizes = as_bytes("buffer", buffer), [port.layout.nbytes for port in self.ports]
         if offsets is None:
-            sizes = [port.padded_bytes for port in self.ports]
+            sizes = list(self.padded_sizes)
             *starts, total = accumulate(sizes, initial=0)
             if data.size != total:
                 mend = "check the specs, or give offsets if the buffer has gaps or more at its end"
@@ -167,7 +184,7 @@ def _gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
     groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]
     least = tables.least_passing_value(params.detection_threshold, is_sigmoid)
     if recipe.rule == Rule.SOFTMAX:  # Any logit may win, so the kernel tests its lead over the background.
-        groups.append(channels[:, [recipe.background]])
+        groups.append(np.take(channels, [recipe.background or 0], axis=1))
         least = -math.inf
     cutoff = tables.raw_cutoff(port.dtype, port.quantization, least)
     scores = (

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.admission import CAPACITY_LIMIT
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels.select import LEVELS
+from boxdecode.planning.admission import CAPACITY_LIMIT
 from boxdecode.profiles.rcnn import QUOTA_LIMIT
 from boxdecode.tensors.packing import as_bytes
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.case import checked_names
 from boxdecode.checks import Size
 from boxdecode.cli import device
 from boxdecode.cli.captures import decoder_options, read_capture
@@ -15,11 +14,12 @@ from boxdecode.cli.files import check_targets, read_photo, replacing, save_pictu
 from boxdecode.cli.report import as_record, print_detections
 from boxdecode.context import ExecutionContext
 from boxdecode.decoder import Decoder
-from boxdecode.detections import Detections
-from boxdecode.drawing import draw as draw_detections
+from boxdecode.decoding.case import checked_names
+from boxdecode.decoding.pipeline import Pipeline
 from boxdecode.engine.binding import Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.pipeline import Pipeline
+from boxdecode.results.detections import Detections
+from boxdecode.results.drawing import draw as draw_detections
 
 _OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth")
 

@@ -47,7 +47,7 @@ def _keys(record: type) -> tuple[list[str], list[str]]:
 
 
 def _input(name: str, value: Any) -> dict[str, Any]:
-    own = ()
+    own: tuple[str, ...] = ()
     if isinstance(value, dict) and "layout" in value:
         own = _LAYOUT_KEYS[checks.choice(f"{name}.layout", value["layout"], _LAYOUT_KEYS)]
     is_quantized = isinstance(value, dict) and ("scale" in value or "zero_point" in value)
@@ -106,11 +106,9 @@ def read_buffers(paths: Sequence[Path], plan: Plan, offsets: Sequence[int] | Non
     if len(paths) == 1:
         return plan.split(read_bytes(paths[0], checks.BYTE_LIMIT), offsets)
     buffers = tuple(as_bytes(str(path), read_bytes(path, checks.BYTE_LIMIT // len(paths))) for path in paths)
-    for path, buffer, port in zip(paths, buffers, plan.ports, strict=True):
-        if buffer.size not in (port.layout.nbytes, port.padded_bytes):
-            raise BoxDecodeError(
-                str(path), f"got {buffer.size:,} bytes, but {port.field} takes {port.padded_bytes:,}"
-            )
+    for path, buffer, port, size in zip(paths, buffers, plan.ports, plan.padded_sizes, strict=True):
+        if buffer.size not in (port.layout.nbytes, size):
+            raise BoxDecodeError(str(path), f"got {buffer.size:,} bytes, but {port.field} takes {size:,}")
     return buffers
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from boxdecode.checks import Array
 from boxdecode.decoder import Decoder
+from boxdecode.decoding.onnx_model import OnnxModel
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images import letterbox
-from boxdecode.onnx_model import OnnxModel
 from boxdecode.transform import Transform
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

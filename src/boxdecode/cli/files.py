@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images import as_rgb
@@ -51,7 +51,7 @@ def read_photo(path: Path) -> Image.Image:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
             return as_rgb(ImageOps.exif_transpose(photo))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "it is no known image format" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = "it is no known image format" if isinstance(error, UnidentifiedImageError) else error
         raise BoxDecodeError(
             str(path), f"cannot read this photo: {getattr(reason, 'strerror', None) or reason}"
         ) from error

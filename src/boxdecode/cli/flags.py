@@ -114,6 +114,8 @@ capture_flags = _all_of(
     click.option("--only", multiple=True, metavar="PATTERN", help="Read only the tensors with such names."),
     click.option("--image", type=FILE, help="The original photo."),
 )
-pixels_flag = _one_of(
-    "pixels", "unit", "raw", "bgr", "signed", "imagenet", description="The values that the model is fed."
+pixels_flag = _all_of(
+    _one_of(
+        "pixels", "unit", "raw", "bgr", "signed", "imagenet", description="The values that the model is fed."
+    )
 )

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.admission import CAPACITY_LIMIT
 from boxdecode.checks import BYTE_LIMIT, Array
 from boxdecode.cli.captures import decoder_options, read_capture
 from boxdecode.cli.feeding import feeder, open_model
@@ -16,13 +15,14 @@ from boxdecode.cli.report import print_table
 from boxdecode.cli.text import printable
 from boxdecode.decoder import Decoder
 from boxdecode.errors import BoxDecodeError
+from boxdecode.planning.admission import CAPACITY_LIMIT
 from boxdecode.tensors.dtypes import DTYPES, is_quantized
 from boxdecode.tensors.quantization import UNQUANTIZED, checked_quantization, dequantize
 
 NOT_READABLE = 1
 
 
-def _describe(name: str, array: Array, entry: Any) -> tuple[list[object], list[str]]:
+def _describe(name: object, array: Array, entry: Any) -> tuple[list[object], list[str]]:
     """A row of the table, and what looks wrong."""
     if array.dtype not in DTYPES or not array.size:
         return [name, array.dtype, array.shape, "", "", ""], []
@@ -80,7 +80,9 @@ def inspect_files(
     files: Sequence[Path], only: Sequence[str], image: Path | None, pixels: str | None, **flags: Any
 ) -> int:
     tensors: Mapping[Any, Array]
-    is_model, reading, mistakes = len(files) == 1 and files[0].suffix.lower() == ".onnx", [], []
+    reading: list[str] = []
+    mistakes: list[str] = []
+    is_model = len(files) == 1 and files[0].suffix.lower() == ".onnx"
     if is_model:
         model, options = open_model(files[0], decoder_options(flags))
         tensors, build = (

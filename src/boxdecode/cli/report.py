@@ -9,9 +9,9 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
-from boxdecode import coco
 from boxdecode.cli.text import printable
-from boxdecode.detections import Detections
+from boxdecode.results import coco
+from boxdecode.results.detections import Detections
 
 Item = TypeVar("Item")
 

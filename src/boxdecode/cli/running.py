@@ -14,8 +14,8 @@ from boxdecode.cli.files import check_targets, file_identity, read_photo, replac
 from boxdecode.cli.report import as_record, with_progress
 from boxdecode.cli.text import complain
 from boxdecode.decoder import Decoder
-from boxdecode.drawing import draw as draw_detections
 from boxdecode.errors import BoxDecodeError
+from boxdecode.results.drawing import draw as draw_detections
 
 _PHOTO_ENDINGS = {
     ".avif",

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode import tables
 from boxdecode.jit.compiler import routine
 from boxdecode.jit.structs import Span, blank_span, part_of, span
 from boxdecode.kernels import mask_logits, masks, nms, read, scan, scores
@@ -17,8 +16,9 @@ from boxdecode.kernels.order import Heap, new_queue
 from boxdecode.kernels.select import BATCH, LEVELS
 from boxdecode.params import Mode, ScoreActivation
 from boxdecode.plan import GatePlan, Plan, suppressor_capacity
+from boxdecode.planning import tables
+from boxdecode.planning.strips import storage_of
 from boxdecode.profiles.recipe import Level
-from boxdecode.strips import storage_of
 from boxdecode.tensors.layouts import Strided, Tiled
 from boxdecode.tensors.port import Channels, Port
 

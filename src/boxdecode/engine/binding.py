@@ -90,8 +90,9 @@ class Wiring:
             slots[binding.other].name,
             [*inputs, *outputs][binding.culprit],
         )
+        got = f"got {array.dtype} {array.shape} with strides {array.strides}"
         reasons = {
-            Fault.MISMATCH: f"got {array.dtype} {array.shape} with strides {array.strides}; give {slot.expectation()}",
+            Fault.MISMATCH: f"{got}; give {slot.expectation()}",
             Fault.READ_ONLY: "got a read-only array; give one that can be written",
             Fault.SAME_BYTES: f"got the very same bytes as {other}; give each its own tensor",
             Fault.OVERLAP: f"it overlaps {other}; give each output its own memory",

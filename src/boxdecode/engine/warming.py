@@ -22,7 +22,7 @@ from boxdecode.kernels import (
 )
 from boxdecode.kernels.storage import Storage
 
-_ENTRIES = (
+_ENTRIES: tuple[Callable[..., Any], ...] = (
     mathematics.apply_in_place,
     select.select,
     keypoints.publish_keypoints,
@@ -32,6 +32,7 @@ _ENTRIES = (
     upsample.paint,
     box_list.suppress,
 )
+_ROUTINES: tuple[Callable[..., Any], ...] = (nms.admit, scores.rescore, scores.next_label)
 
 
 def compile_steps(dtypes: Iterable[str]) -> list[Callable[[], Any]]:
@@ -41,9 +42,7 @@ def compile_steps(dtypes: Iterable[str]) -> list[Callable[[], Any]]:
     ]
     steps: list[Callable[[], Any]] = [partial(entry, bind.bind, release_gil=False)]
     steps += [partial(entry, kernel) for kernel in _ENTRIES]
-    steps += [
-        partial(routine, kernel) for kernel in (nms.admit, scores.rescore, scores.next_label, *formulas)
-    ]
+    steps += [partial(routine, kernel) for kernel in (*_ROUTINES, *formulas)]
     for dtype in dtypes:
         size = Storage(dtype).size
         for storage in [Storage(dtype, byte_planes) for byte_planes in {False, size == 2}]:

@@ -7,8 +7,8 @@ import numpy as np
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import score_tests
 from boxdecode.exports.grids import assignments, bases, pyramids, tiles_model
+from boxdecode.exports.options import CHANNELS_LAST
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import CHANNELS_LAST
 from boxdecode.params import Profile, Task
 from boxdecode.profiles.yolov5 import V5_ANCHORS, V7_ANCHORS
 

@@ -1,12 +1,13 @@
 """The named exports, each put together from the forms that its publisher emits."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from boxdecode.exports import anchored, detr, fused, rcnn, selected, split, ssd, yolox
 from boxdecode.exports.grids import AXIS_ORDERS, as_rows
+from boxdecode.exports.options import CHANNELS_LAST, LOGITS, PROBABILITIES
 from boxdecode.exports.reading import Export, Reading, Request
-from boxdecode.options import CHANNELS_LAST, LOGITS, PROBABILITIES
 from boxdecode.params import Profile
 
 
@@ -40,7 +41,9 @@ def _rtdetr(request: Request) -> Iterator[Reading]:
 
 
 def _rknn(request: Request) -> Iterator[Reading]:
-    yield from split.read_heads(request, PROBABILITIES, may_have_sum=True)
+    for reading in split.read_heads(request, PROBABILITIES, may_have_sum=True):
+        if request.options.export or reading.choices["scores"] == PROBABILITIES:
+            yield reading
     yield from anchored.read_heads(request, Profile.YOLOV5_V1, PROBABILITIES)
 
 
@@ -51,7 +54,8 @@ def _anchored(profile: Profile, request: Request) -> Iterator[Reading]:
 
 def _yolov6(request: Request) -> Iterator[Reading]:
     yield from split.read_heads(request, None, profiles={4: Profile.YOLOV6_V1})
-    yield from fused.read_anchors(request, has_objectness=True)
+    for reading in fused.read_anchors(request, has_objectness=True):
+        yield replace(reading, tests=[partial(fused.has_full_objectness, reading), *reading.tests])
 
 
 _LEVELS = (

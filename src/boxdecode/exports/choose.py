@@ -10,8 +10,8 @@ from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import EXPORTS
 from boxdecode.exports.evidence import varies
+from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import LOGITS
 from boxdecode.params import Profile
 
 _STATEMENTS = (
@@ -175,7 +175,7 @@ def _allowed_by_values(fitting: Sequence[Choice]) -> list[Choice]:
     refusals = [objection for objection in objections if objection]
     if not allowed:
         raise min(refusals, key=lambda refusal: {"task": 0, "normalized": 2}.get(refusal.field, 1))
-    # Probabilities where logits were assumed are a mistake to report, and no reason to read some other tensor.
+    # Probabilities where logits were assumed are a mistake, and no reason to read some other tensor.
     if all(choice.reading.choices["scores"] == LOGITS for choice in allowed):
         for refusal in refusals:
             if refusal.field == "scores":

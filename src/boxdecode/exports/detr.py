@@ -6,8 +6,8 @@ from functools import partial
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import PROBABILITY_LIMIT, extremes, score_tests
 from boxdecode.exports.grids import as_rows, assignments, by_grid
+from boxdecode.exports.options import CHANNELS_LAST, LOGITS, PROBABILITIES
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import CHANNELS_LAST, LOGITS, PROBABILITIES
 from boxdecode.params import Profile, ScoreActivation, Task
 
 _HUGGING_FACE_NAMES = {"boxes": "pred_boxes", "scores": "logits"}

@@ -7,8 +7,8 @@ import numpy as np
 
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Part, Request, Test
-from boxdecode.options import LOGITS
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.quantization import dequantize
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.evidence import holds_coordinates, score_tests, values
+from boxdecode.exports.evidence import holds_coordinates, score_tests, values, varies
 from boxdecode.exports.grids import AXIS_ORDERS, as_rows, bases, level_grids
+from boxdecode.exports.options import PROBABILITIES
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import PROBABILITIES
 from boxdecode.params import Profile, Task
 
 _COCO_KEYPOINTS = 17
@@ -43,6 +43,14 @@ def _lacks_keypoints(rows: Part) -> BoxDecodeError | None:
             return BoxDecodeError(
                 "task", f"the last channels of {rows.output.field} look like keypoints; {_POSE_MEND}"
             )
+    return None
+
+
+def has_full_objectness(reading: Reading) -> BoxDecodeError | None:
+    """YOLOv6 fills that column with ones."""
+    scores = reading.heads[0]["scores_input"]
+    if varies(reading.witness) and values(scores.cut(0, 1)).min() < 0.9:
+        return BoxDecodeError(scores.output.field, "its fifth column is not all ones, so it is not YOLOv6's")
     return None
 
 
@@ -98,7 +106,7 @@ def read_anchors(request: Request, *, has_objectness: bool, per_cell: int = 1) -
             order: rows for order in AXIS_ORDERS if len(outputs) == 1 and (rows := as_rows(outputs[0], order))
         }
         covering = {order: rows for order, rows in lists.items() if covers_model(request, rows, per_cell)}
-        # With no count to go by, only a named export is read, and anchors outnumber channels if they are many.
+        # With no count to go by, only a named export is read; and many anchors are not taken for channels.
         plausible = {
             order: rows for order, rows in lists.items() if rows.channels < max(rows.view.shape[1], 300)
         }

@@ -8,9 +8,9 @@ from itertools import permutations
 import numpy as np
 
 from boxdecode.checks import Size
+from boxdecode.exports.options import CHANNELS_FIRST, CHANNELS_LAST
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.reading import Part, Request
-from boxdecode.options import CHANNELS_FIRST, CHANNELS_LAST
 
 AXIS_ORDERS = (CHANNELS_FIRST, CHANNELS_LAST)
 _STRIDES = (4, 8, 16, 32, 64, 128)
@@ -105,7 +105,7 @@ def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Itera
 def level_grids(model_size: Size, cells: int) -> list[tuple[int, int]] | None:
     """(rows, columns) of the consecutive strides that give the model this many cells in all."""
     grids = [(-(-model_size[1] // stride), -(-model_size[0] // stride)) for stride in _STRIDES]
-    for first in range(len(grids)):
+    for first in range(_STRIDES.index(16) + 1):
         for end in range(first + 2, len(grids) + 1):
             if sum(rows * columns for rows, columns in grids[first:end]) == cells:
                 return grids[first:end]

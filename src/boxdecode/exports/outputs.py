@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from boxdecode import checks
-from boxdecode.admission import PORT_LIMIT
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.options import Options
+from boxdecode.exports.options import Options
+from boxdecode.planning.admission import PORT_LIMIT
 from boxdecode.tensors.dtypes import checked_dtype, is_quantized
 from boxdecode.tensors.quantization import Quantization, checked_quantization
 

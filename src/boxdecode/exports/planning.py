@@ -5,14 +5,14 @@ from typing import Any
 
 from numpy.lib.array_utils import byte_bounds
 
-from boxdecode.admission import CLASS_LIMIT
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.options import PROBABILITIES
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.reading import Part, Reading, Request
 from boxdecode.kernels.select import LEVELS
-from boxdecode.options import PROBABILITIES
 from boxdecode.params import Head, Params, ScoreActivation
 from boxdecode.plan import Plan, check_inference
+from boxdecode.planning.admission import CLASS_LIMIT
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.spec import TensorSpec
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from boxdecode.exports.evidence import score_tests
 from boxdecode.exports.grids import AXIS_ORDERS, as_grid, assignments, by_grid
+from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Reading, Request
-from boxdecode.options import LOGITS
 from boxdecode.params import Profile, Task
 from boxdecode.profiles.rcnn import ANCHORS, GRIDS
 

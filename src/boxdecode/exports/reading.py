@@ -6,8 +6,8 @@ from typing import Any
 
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.options import LOGITS, PROBABILITIES, Options
 from boxdecode.exports.outputs import Output
-from boxdecode.options import LOGITS, PROBABILITIES, Options
 from boxdecode.profiles import FAMILIES
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import holds_coordinates, score_tests, values
 from boxdecode.exports.grids import as_rows, bases
+from boxdecode.exports.options import CHANNELS_LAST, PROBABILITIES
 from boxdecode.exports.reading import Part, Reading, Request
 from boxdecode.exports.split import keypoint_count
-from boxdecode.options import CHANNELS_LAST, PROBABILITIES
 from boxdecode.params import Profile, Task
 from boxdecode.transform import Resize
 

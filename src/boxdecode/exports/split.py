@@ -5,8 +5,8 @@ from typing import Any
 
 from boxdecode.exports.evidence import score_tests
 from boxdecode.exports.grids import Pyramid, assignments, pyramids
+from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import LOGITS
 from boxdecode.params import Profile, Task
 
 _PROFILES = {64: Profile.YOLO_DFL_V1, 4: Profile.YOLO26_V1}

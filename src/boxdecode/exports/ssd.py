@@ -7,8 +7,8 @@ from typing import Any
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import score_tests
 from boxdecode.exports.grids import AXIS_ORDERS, as_grid, as_rows, by_grid
+from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import LOGITS
 from boxdecode.params import Profile, Task
 from boxdecode.profiles.ssd import matching_recipe
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES

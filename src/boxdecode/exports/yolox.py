@@ -6,8 +6,8 @@ from functools import partial
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import extremes, score_tests
 from boxdecode.exports.grids import AXIS_ORDERS, as_rows, assignments, level_grids, pyramids
+from boxdecode.exports.options import LOGITS, PROBABILITIES
 from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.options import LOGITS, PROBABILITIES
 from boxdecode.params import Profile, Task
 from boxdecode.transform import Resize
 

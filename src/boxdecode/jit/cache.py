@@ -59,7 +59,7 @@ def writable_folder() -> Path | None:
     return None
 
 
-class DiskCache(NullCache):
+class DiskCache(NullCache):  # type: ignore[misc]
     """One file for each compiled function, with a checksum, and no index for processes to race on."""
 
     def __init__(self, function: Any) -> None:
@@ -68,7 +68,8 @@ class DiskCache(NullCache):
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         versions = (sys.version, numba.__version__, numba.config.BOUNDSCHECK, numba.config.OPT)
-        return f"{self._function}.{_SOURCES}.{_digest(repr((str(signature), codegen.magic_tuple(), versions)).encode())}.nbc"
+        variant = _digest(repr((str(signature), codegen.magic_tuple(), versions)).encode())
+        return f"{self._function}.{_SOURCES}.{variant}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()

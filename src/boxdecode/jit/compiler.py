@@ -9,7 +9,7 @@ import numba
 from boxdecode.jit.cache import DiskCache
 from boxdecode.jit.inline import Function
 from boxdecode.jit.numba_types import ConstantType
-from boxdecode.jit.structs import numba_type
+from boxdecode.jit.struct_access import numba_type
 
 _POLICY = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 

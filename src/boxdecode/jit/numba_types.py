@@ -15,13 +15,13 @@ BYTE_POINTER = ir.IntType(8).as_pointer()
 SPAN = ir.LiteralStructType([BYTE_POINTER, ir.IntType(64)])
 
 
-class VectorType(types.Type):
+class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, element: np.dtype[Any], lanes: int) -> None:
         self.element, self.llvm = element, llvm_type(element, lanes)
         super().__init__(f"{element}x{lanes}")
 
 
-class SpanType(types.Type):
+class SpanType(types.Type):  # type: ignore[misc]
     """An address and a number of elements."""
 
     llvm = SPAN
@@ -31,7 +31,7 @@ class SpanType(types.Type):
         super().__init__(f"Span[{element}]")
 
 
-class StructType(types.Type):
+class StructType(types.Type):  # type: ignore[misc]
     """The address of a ctypes structure."""
 
     llvm = BYTE_POINTER
@@ -41,7 +41,7 @@ class StructType(types.Type):
         super().__init__(f"{layout.__module__}.{layout.__name__}")
 
 
-class RoutineType(types.Callable):
+class RoutineType(types.Callable):  # type: ignore[misc]
     """The address of a compiled function."""
 
     llvm = BYTE_POINTER
@@ -60,7 +60,7 @@ class RoutineType(types.Callable):
         return RoutineType
 
 
-class ConstantType(types.Type):
+class ConstantType(types.Type):  # type: ignore[misc]
     """A Python object that is known when compiling. As an argument it takes no register."""
 
     def __init__(self, constant: Hashable) -> None:
@@ -68,13 +68,13 @@ class ConstantType(types.Type):
         super().__init__(f"Constant[{constant}]")
 
 
-class _PlainModel(models.PrimitiveModel):
+class _PlainModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, kind.llvm)
 
 
 @register_model(ConstantType)
-class _ConstantModel(models.OmittedArgDataModel):
+class _ConstantModel(models.OmittedArgDataModel):  # type: ignore[misc]
     def from_argument(self, _builder: Any, _argument: Any) -> Any:
         return self.get_value_type()(None)
 

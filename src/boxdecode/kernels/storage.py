@@ -84,7 +84,7 @@ def _columns(matrix: Vector, width: int) -> list[Vector]:
 def fetch_quads(
     data: Region, offset: int, pitch: int, storage: Storage, rows: Sequence[int]
 ) -> Iterator[Vector]:
-    """Sixteen channels of these rows, four at a time. A row keeps to 16 bytes of a register, where shuffles are cheap."""
+    """Sixteen channels of these rows, four at a time. Shuffles within a 16-byte unit are cheap."""
     units = [
         join([data.load(offset + pitch * row + 16 * unit, 16) for row in rows])
         for unit in range(storage.size)

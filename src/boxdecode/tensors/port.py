@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.tensors.layouts import Layout, Strided
+from boxdecode.tensors.layouts import Layout
 from boxdecode.tensors.quantization import Quantization
 
 
@@ -24,13 +24,6 @@ class Port:
     def grid(self) -> tuple[int, int]:
         """(height, width)"""
         return self.layout.shape[0], self.layout.shape[1]
-
-    @property
-    def padded_bytes(self) -> int:
-        """A device writes the padding after the last pixel too."""
-        layout = self.layout
-        steps = zip(layout.shape, layout.strides, strict=True) if isinstance(layout, Strided) else ()
-        return max([layout.nbytes, *(length * abs(stride) for length, stride in steps)])
 
     @property
     def channels(self) -> int:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode import coco
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
-from boxdecode.masks import MaskCrop, MaskLogits
+from boxdecode.results import coco
+from boxdecode.results.masks import MaskCrop, MaskLogits
 
 _ROWS_SHOWN = 5
 
@@ -36,7 +36,9 @@ class Detections:
         """By position, slice, list of positions or boolean array."""
         picks = np.atleast_1d(np.arange(len(self))[index])
         return Detections(
-            *(array[picks] for array in (self.xyxy, self.confidence, self.class_id)),
+            xyxy=self.xyxy[picks],
+            confidence=self.confidence[picks],
+            class_id=self.class_id[picks],
             image_size=self.image_size,
             names=self.names,
             num_classes=self.num_classes,
@@ -118,7 +120,7 @@ class Detections:
     def to_coco(
         self, image_id: int | str, category_ids: Sequence[int] | Mapping[int, int] | None = None
     ) -> list[dict[str, Any]]:
-        """COCO result records. Without `category_ids`, COCO's classes get COCO's ids and others keep their own."""
+        """COCO result records. By default COCO's classes get COCO's ids, and others keep their own."""
         boxes = np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]]).tolist()
         records = [
             {"image_id": image_id, "category_id": category, "bbox": box, "score": score}

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.admission import CLASS_LIMIT
 from boxdecode.checks import Array, Size
+from boxdecode.decoding.pipeline import Pipeline
 from boxdecode.engine.binding import Slot, Wiring
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.choose import Choice, choose, choose_again, identity, literal
+from boxdecode.exports.options import Options
 from boxdecode.exports.outputs import Key, checked_outputs, output_field
 from boxdecode.exports.planning import plan_reading
 from boxdecode.exports.reading import Request
-from boxdecode.options import Options
-from boxdecode.pipeline import Pipeline
 from boxdecode.plan import Plan
+from boxdecode.planning.admission import CLASS_LIMIT
 from boxdecode.tensors.spec import TensorSpec
 
 _UNUSED = replace(Slot.like("unused", TensorSpec((1,), np.dtype(np.uint8))), is_used=False)
@@ -34,7 +34,11 @@ class Case:
 
 def _summary(choice: Choice, plan: Plan) -> str:
     params = plan.params
-    settings = {"export": choice.export, "profile": params.profile, "model_size": params.model_input_size}
+    settings: dict[str, Any] = {
+        "export": choice.export,
+        "profile": params.profile,
+        "model_size": params.model_input_size,
+    }
     settings |= {name: value for name, value in choice.reading.choices.items() if name != "priors"}
     settings |= dict.fromkeys(choice.open_questions, "set by the first real frame")
     settings |= {
@@ -71,7 +75,7 @@ def _check_same_model(arrays: Mapping[Key, Array | None], size: Size, first: Cas
 def read_case(
     arrays: Mapping[Key, Array | None], options: Options, size: Size, first: Case | None, earlier: Case | None
 ) -> Case:
-    """`first` is the decoder's first case. `earlier` is an unsettled one for these same shapes and strides."""
+    """`first` is the decoder's first case, and `earlier` an unsettled one for these shapes and strides."""
     if first:
         _check_same_model(arrays, size, first)
     request = Request(checked_outputs(arrays, options), options, size)

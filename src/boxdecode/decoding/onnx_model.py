@@ -11,8 +11,8 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.options import Options, checked_options
 from boxdecode.exports.outputs import Key, by_key
-from boxdecode.options import Options, checked_options
 from boxdecode.params import Task
 
 _TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION}
@@ -88,7 +88,7 @@ class OnnxModel:
 
     def _described(self) -> dict[str, Any]:
         """Options from the metadata that Ultralytics writes. Older YOLOv5 files have only the names."""
-        described = {"names": self._literal("names")}
+        described: dict[str, Any] = {"names": checked_options({"names": self._literal("names")}).names}
         if "task" in self._metadata:
             is_rtdetr = "rtdetr" in (
                 self._metadata.get("head", "") + self._metadata.get("description", "")
@@ -96,7 +96,7 @@ class OnnxModel:
             shape = self._literal("kpt_shape") if self._metadata["task"] == "pose" else None
             described |= {
                 "task": _TASKS[self._metadata["task"]],
-                "num_classes": len(checks.items("names", list(described["names"] or ()), "names")) or None,
+                "num_classes": len(described["names"] or ()) or None,
                 "keypoints": shape and checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0],
             }
             # A file that was cut before its decode keeps the metadata, but has more outputs.
@@ -112,7 +112,11 @@ class OnnxModel:
         if options.model_size and self.fixed_size not in (None, options.model_size):
             raise checks.refusal("model_size", options.model_size, f"the model's input is {self.fixed_size}")
         described = vars(checked_options(self._described() | {"model_size": self.fixed_size}))
-        filled = {name: value for name, value in described.items() if getattr(options, name) is None}
+        filled = {
+            name: value
+            for name, value in described.items()
+            if value is not None and getattr(options, name) is None and name != "iou"
+        }
         for name in ("quantization", "roles"):  # A list of these follows the order of the outputs.
             if isinstance(entries := getattr(options, name), list | tuple):
                 filled[name] = dict(
@@ -122,7 +126,7 @@ class OnnxModel:
                         strict=True,
                     )
                 )
-        return replace(options, **(filled | {"iou": options.iou}))
+        return replace(options, **filled)
 
     def run(self, image: Array) -> dict[Key, Array]:
         """Takes one H, W, C image with the values that the model expects."""

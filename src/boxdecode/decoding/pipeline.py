@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.admission import CLASS_LIMIT
 from boxdecode.checks import Size
-from boxdecode.detections import Detections
 from boxdecode.engine import Engine
 from boxdecode.engine.assembly import new_basis
 from boxdecode.engine.binding import Slot, Wiring
@@ -21,9 +19,11 @@ from boxdecode.kernels.bind import Fault
 from boxdecode.kernels.job import Rule
 from boxdecode.kernels.masks import fill_crops, measure_crops
 from boxdecode.kernels.upsample import CROP_FIELDS, LANES, paint
-from boxdecode.masks import MaskLogits, samplings
 from boxdecode.params import ScoreActivation, Task
 from boxdecode.plan import Plan
+from boxdecode.planning.admission import CLASS_LIMIT
+from boxdecode.results.detections import Detections
+from boxdecode.results.masks import MaskLogits, samplings
 from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
@@ -31,7 +31,7 @@ _SAME_BYTES = int(Fault.SAME_BYTES)
 
 
 class _Worker(Engine):
-    """An engine with output buffers of its own. For masks, the fifth lists crops instead of holding pixels."""
+    """An engine with its own output buffers. For masks, the fifth lists crops instead of pixels."""
 
     def __init__(self, plan: Plan, wiring: Wiring) -> None:
         specs = [replace(plan.outputs[0], dtype=np.dtype(np.float32)), *plan.outputs[1:]]

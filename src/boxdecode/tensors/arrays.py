@@ -12,7 +12,7 @@ from boxdecode.tensors.dtypes import BFLOAT16
 
 # From dlpack.h: the devices whose memory the CPU reads, and a DLTensor's type code and bit count.
 _HOST_DEVICES = (1, 3, 11)
-_TYPE_OFFSET, _BFLOAT16, _UINT16 = 20, [4, 16], [1, 16]
+_TYPE_OFFSET, _BFLOAT16, _UNSIGNED = 20, [4, 16], 1
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -27,7 +27,7 @@ class _Export:
         kind = (ctypes.c_uint8 * 2).from_address(_capsule_pointer(self._capsule, b"dltensor") + _TYPE_OFFSET)
         self.is_bfloat16 = kind[:] == _BFLOAT16
         if self.is_bfloat16:
-            kind[:] = _UINT16
+            kind[0] = _UNSIGNED
 
     def __dlpack__(self, **_options: Any) -> Any:
         return self._capsule

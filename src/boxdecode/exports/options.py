@@ -1,14 +1,14 @@
 """The keyword arguments of `Decoder.from_outputs` and `Decoder.from_onnx`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from boxdecode import checks
-from boxdecode.admission import CLASS_LIMIT
 from boxdecode.checks import Size
 from boxdecode.params import Mode, Task
+from boxdecode.planning.admission import CLASS_LIMIT
 from boxdecode.transform import Resize
 
 LOGITS, PROBABILITIES = "logits", "probabilities"
@@ -76,7 +76,7 @@ def _iou(field: str, iou: Any) -> float | str:
     return float(iou)
 
 
-_CHECKS = {
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "model_size": checks.size,
     "names": _names,
     "task": lambda field, value: checks.choice(field, value, Task),

@@ -165,13 +165,13 @@ def _checked_head(
     boxes, auxiliary = named["boxes_input"], named.get("auxiliary_input")
     for port in named.values():
         if port.grid != boxes.grid:
-            rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the port numbers and the axis order"
+            rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the ports and the axis order"
             raise BoxDecodeError(port.field, f"got a grid of {port.grid}; {rule}")
         if port.dtype != boxes.dtype:
             refuse_on_device(
                 params, port.field, f"got {port.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
             )
-    width = _auxiliary_width(params, auxiliary, list(named.values()).count(auxiliary) == 1, basis)
+    width = _auxiliary_width(params, auxiliary, sum(port == auxiliary for port in named.values()) == 1, basis)
     return HeadPorts(boxes, named["scores_input"], named.get("extra_input"), auxiliary, width)
 
 

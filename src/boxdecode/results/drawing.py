@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from boxdecode.checks import Array
-from boxdecode.detections import Detections
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images import as_rgb
+from boxdecode.results.detections import Detections
 
 _PALETTE = (
     "#00c2ff",
@@ -39,7 +39,9 @@ _SKELETON = (
 def _draw_mask(picture: Image.Image, x: int, y: int, pixels: Array, colour: str) -> None:
     inside = Image.fromarray(np.pad(pixels, 1).astype(np.uint8) * 255)
     core = np.asarray(inside.filter(ImageFilter.MinFilter(3))) > 0
-    picture.paste(colour, (x - 1, y - 1), Image.fromarray(np.where(core, np.uint8(_MASK_OPACITY), inside)))
+    picture.paste(
+        colour, (x - 1, y - 1), Image.fromarray(np.where(core, np.uint8(_MASK_OPACITY), np.asarray(inside)))
+    )
 
 
 def _draw_keypoints(pen: ImageDraw.ImageDraw, points: Array, line: int) -> None:

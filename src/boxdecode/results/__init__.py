@@ -1,0 +1,1 @@
+"""What a frame gives back, and its other forms."""

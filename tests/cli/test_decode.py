@@ -1,0 +1,205 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import boxdecode as bd
+from tests.support.scenarios import rcnn_scenario, rcnn_tensors
+from tests.support.shared import ROOT
+from tests.support.small import one_cell
+from tests.support.storage import BFLOAT16
+
+CAPTURE, PHOTO = ROOT / "examples/coffee_yolov8n_int8.npz", ROOT / "examples/coffee.png"
+LAYOUT = """
+profile = "yolo26_v1"
+model_input_size = [640, 640]
+original_image_size = [640, 360]
+num_classes = 1
+max_detections = 2
+heads = [{ boxes_input = 0, scores_input = 1 }]
+
+[[inputs]]
+shape = [1, 1, 4]
+dtype = "int8"
+layout = "mla_c_blocked"
+tile = [1, 1, 4]
+scale = 0.25
+zero_point = 0
+
+[[inputs]]
+shape = [1, 1, 1]
+dtype = "int8"
+layout = "strided"
+strides = [16, 16, 1]
+scale = 1.0
+zero_point = 1
+"""
+
+
+def detections(result):
+    assert result[0] == 0, result
+    return json.loads(result[1])["detections"]
+
+
+def test_the_example(command):
+    status, table, _ = command("decode", CAPTURE, "--image", PHOTO, "--draw", "out.png")
+    assert status == 0 and "cup" in table and "2 found in 600 x 400" in table
+    assert Image.open("out.png").tobytes() != Image.open(PHOTO).tobytes()
+    assert [
+        found["class_name"] for found in detections(command("decode", CAPTURE, "--json", "--classes", "60"))
+    ] == ["dining table"]
+
+
+def test_npy_files_and_bf16(command):
+    for name, array in zip("ab", one_cell((8, 8), 1, 1, [1] * 4, dtype=BFLOAT16), strict=True):
+        np.save(name, array)
+    (found,) = detections(
+        command(
+            "decode",
+            "a.npy",
+            "b.npy",
+            "--model-size",
+            "64",
+            "--image-size",
+            "64x64",
+            "--export",
+            "split",
+            "--json",
+        )
+    )
+    assert found["xyxy"] == [4, 4, 20, 20]
+
+
+def test_proposals(command):
+    scenario = rcnn_scenario(rcnn_tensors(np.random.default_rng(0)), "int8")
+    np.savez("rpn", *scenario.arrays)
+    scales = [
+        f"--quantization=arr_{n}={q.scale},{q.zero_point}" for n, q in scenario.params.quantization.items()
+    ]
+    found = detections(
+        command(
+            "decode",
+            "rpn.npz",
+            "--model-size",
+            "544",
+            "--image-size",
+            "99",
+            "--export",
+            "rcnn",
+            "--rcnn-per-level-topk",
+            "2",
+            "--json",
+            *scales,
+        )
+    )
+    assert sorted(proposal["level"] for proposal in found) == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_device_buffers_with_text_files_from_any_editor(command, encoding, newline):
+    Path("frame.bin").write_bytes(bytes([1] * 32))
+    Path("frame.toml").write_text(LAYOUT, encoding, newline=newline)
+    Path("labels.txt").write_text("tasse à café \n\n", encoding, newline=newline)
+    flags = [
+        "--layout",
+        "frame.toml",
+        "--labels",
+        "labels.txt",
+        "--json",
+        "--wire",
+        "out.bin",
+        "--save",
+        "out.npz",
+    ]
+    (found,) = detections(command("decode", "frame.bin", *flags))
+    assert found == {
+        "class_name": "tasse à café",
+        "class_id": 0,
+        "confidence": 0.5,
+        "xyxy": [160, 20, 480, 340],
+    }
+    assert (
+        bd.wire.decode_boxes(Path("out.bin").read_bytes(), 2)[0].tolist()
+        == np.load("out.npz")["boxes"].tolist()
+        == [[160, 20, 320, 320], [0] * 4]
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('layout = "strided"', "", "no layout"),
+        ("tile = [1, 1, 4]", "", "no tile"),
+        ("scale = 1.0", "", "no scale"),
+        ("num_classes", "classes_count", "num_classes"),
+        ("max_detections", "max_detection", "the keys are"),
+        ("[16, 16, 1]", "[32, 32, 1]", "48"),
+        ("[1, 1, 1]", '"big"', "shape"),
+        ("heads = [", "heads = ", "not valid TOML"),
+        ("[{ boxes_input = 0, scores_input = 1 }]", "3", "heads"),
+    ],
+)
+def test_mistakes_in_the_layout(complaint, old, new, words):
+    Path("frame.bin").write_bytes(bytes(32))
+    Path("frame.toml").write_text(LAYOUT.replace(old, new))
+    assert words in complaint("decode", "frame.bin", "--layout", "frame.toml")
+
+
+def test_files_that_cannot_be_read(complaint):
+    Path("cut.npz").write_bytes(CAPTURE.read_bytes()[:5000])
+    Path("empty.npy").touch()
+    np.savez("pickled.npz", a=np.array([[{}]]))
+    with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("a.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(
+            member, {"descr": "<f4", "fortran_order": False, "shape": (2**20, 2**20)}
+        )
+    for name in ("cut.npz", "empty.npy", "pickled.npz", "huge.npz", "missing.npz", PHOTO):
+        assert str(name) in complaint("decode", name)
+    with Path("long.npy").open("wb") as file:
+        file.truncate(2**31)
+    assert "limit" in complaint("decode", "long.npy")
+    Path("labels.txt").write_text("cup", "utf-16")
+    assert "UTF-8" in complaint("decode", CAPTURE, "--labels", "labels.txt")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--draw", "out.png"], "--image"),
+        (["--image", PHOTO, "--draw", PHOTO], "input"),
+        (["--image", PHOTO, "--draw", "out.doc"], ".png"),
+        (["--image", PHOTO, "--draw", "nowhere/out.png"], "folder"),
+        (["--image", CAPTURE], "photo"),
+        (["--confidence", "25"], "0 to 1"),
+        (["--model-size", "big"], "WIDTHxHEIGHT"),
+        (["--only", "x*"], "--only"),
+    ],
+)
+def test_mistakes_in_the_flags(complaint, flags, words):
+    assert words in complaint("decode", CAPTURE, *flags)
+    assert not list(Path().iterdir())
+
+
+def test_a_failed_write_leaves_the_old_file(complaint, monkeypatch):
+    def fail(_picture, file, *_arguments, **_keywords):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    Path("out.png").write_bytes(b"old")
+    monkeypatch.setattr(Image.Image, "save", fail)
+    assert "No space" in complaint("decode", CAPTURE, "--image", PHOTO, "--draw", "out.png")
+    assert [path.read_bytes() for path in Path().iterdir()] == [b"old"]
+
+
+def test_inspect_explains_a_capture(command):
+    status, report, _ = command("inspect", CAPTURE)
+    assert (
+        status == 0 and "profile='yolo_dfl_v1'" in report and "24 of 8400 anchors at 0.25; 2 kept" in report
+    )
+    assert "Check" not in report
+    assert "Check: Over a quarter" in command("inspect", CAPTURE, "--quantization", "cls0=0.088,-128")[1]
+    status, report, _ = command("inspect", CAPTURE, "--export", "detr")
+    assert status == 1 and "cls2" in report and "Cannot decode" in report

@@ -1,0 +1,76 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.models import write_model
+from tests.support.shared import ROOT, shared_path
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+@pytest.mark.parametrize("model", ["yolov8n_384x640", "yolo26n-seg_end2end", "yolox_nano"])
+def test_photos_as_cameras_and_editors_save_them(command, model):
+    photo, sideways = Image.open(ROOT / "examples/coffee.png"), Image.Exif()
+    sideways[0x0112] = 6
+    photo.rotate(90, expand=True).save("sideways.jpg", exif=sideways, quality=95)
+    for mode, name in (("RGB", "a.png"), ("RGBA", "b.PNG"), ("CMYK", "c.jpg"), ("L", "d.png")):
+        photo.convert(mode).save(name, quality=95)
+    Image.fromarray(np.asarray(photo.convert("L")).astype(np.uint16) * 257).save("e.png")
+    status, output, errors = command("run", shared_path(f"models/{model}.onnx"), ".")
+    assert status == 0 and "6/6" in errors
+    for record in records(output):
+        cup = next(found for found in record["detections"] if found["class_id"] == 41)
+        assert record["image_size"] == [600, 400]
+        assert cup["xyxy"][:3] == pytest.approx([168, 17, 422], abs=15)
+
+
+def test_an_unreadable_photo_is_reported_and_the_rest_are_done(command):
+    Image.new("RGB", (64, 32)).save("000139.png")
+    Path("000001.jpg").write_bytes(b"\xff\xd8\xff")
+    status, _, errors = command(
+        "run", write_model("m.onnx"), "000001.jpg", "000139.png", "--format", "coco", "--out", "r.json"
+    )
+    assert status == 1 and "000001.jpg: cannot read" in errors
+    assert json.loads(Path("r.json").read_text()) == [
+        {"image_id": 139, "category_id": 0, "bbox": [24, 8, 16, 16], "score": pytest.approx(0.9)}
+    ]
+
+
+def test_nothing_is_overwritten(command, complaint):
+    Path("more").mkdir()
+    names = ["a.png", "a.jpg", "more/A.png", "a.detections.png"]
+    for name in names:
+        Image.new("RGB", (64, 64)).save(name)
+    before = [Path(name).read_bytes() for name in names]
+    _, output, _ = command("run", write_model("m.onnx"), *names, "--draw", ".")
+    pictures = {record["picture"].casefold() for record in records(output)}
+    assert len(pictures) == 4 and len(list(Path().glob("*.detections.png"))) == 5
+    Path("link").symlink_to("a.jpg")
+    for target in ("m.onnx", "link"):
+        assert "input" in complaint("run", "m.onnx", "a.jpg", "--out", target)
+    assert [Path(name).read_bytes() for name in names] == before
+
+
+def test_class_names_stay_text(command):
+    name = '[red]\x1b[2J"{0}\n'
+    Image.new("RGB", (64, 64)).save("a.png")
+    _, output, _ = command("run", write_model("m.onnx", names=repr([name])), "a.png", "--draw", "out")
+    assert records(output)[0]["detections"][0]["class_name"] == name
+    np.savez(
+        "c", out=np.float32([[8, 8, 16, 16, 0.9, 0]]), names=[name], model_size=(32, 32), image_size=(32, 32)
+    )
+    assert '[red]\\x1b[2J"{0}\\n' in command("decode", "c.npz", "--export", "ultralytics", "--end2end")[1]
+
+
+def test_inspect_explains_a_model(command, complaint):
+    status, report, _ = command(
+        "inspect", shared_path("models/yolo11n-pose.onnx"), "--image", shared_path("photos/astronaut.png")
+    )
+    assert status == 0 and "(1, 56, 8400)" in report and "task='pose'" in report and "1 kept" in report
+    Path("cut.onnx").write_bytes(shared_path("models/yolox_nano.onnx").read_bytes()[:9999])
+    assert "cut.onnx" in complaint("inspect", "cut.onnx")

@@ -1,0 +1,272 @@
+"""Real heads, rearranged into every form that exporters emit, give one result."""
+
+import numpy as np
+import pytest
+
+import boxdecode as bd
+from tests.support.exports import fused_tensor, nchw, sigmoid, with_probabilities
+from tests.support.shared import capture, heads_of
+from tests.support.small import refused
+from tests.support.storage import encode
+
+MODEL, IMAGE = (640, 640), (810, 1080)
+DFL_MODELS = {"yolov8n": {}, "yolo11n-pose": {"task": "pose"}, "yolov8n-seg": {}}
+
+
+def decode(outputs, model_size=MODEL, **options):
+    return bd.Decoder.from_outputs(outputs, model_size, **options)(outputs, image_size=IMAGE)
+
+
+def assert_same(found, expected, pixels=0.02):
+    assert len(expected) > 0
+    np.testing.assert_array_equal(found.class_id, expected.class_id)
+    np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=pixels)
+    np.testing.assert_allclose(found.confidence, expected.confidence, atol=pixels / 20)
+    if expected.keypoints is not None:
+        np.testing.assert_allclose(found.keypoints, expected.keypoints, atol=pixels)
+    if expected.mask is not None:
+        assert (found.mask != expected.mask).mean() <= pixels / 100
+
+
+def assert_blank_agrees_or_refuses(outputs, expected, model_size=MODEL, **options):
+    try:
+        found = bd.Decoder.from_outputs([np.zeros_like(o) for o in outputs], model_size, **options)(
+            outputs, image_size=IMAGE
+        )
+    except bd.BoxDecodeError:
+        return
+    assert_same(found, expected)
+
+
+@pytest.fixture(params=DFL_MODELS)
+def model(request):
+    heads = heads_of(capture(f"{request.param}__bus"))
+    return heads, decode(heads, export="split"), DFL_MODELS[request.param]
+
+
+@pytest.mark.parametrize("export", ["split", None])
+def test_split_heads_in_any_order_and_axis_order(model, export):
+    heads, expected, _ = model
+    rng = np.random.default_rng(0)
+    for arrange in (nchw, lambda array: array[None], np.asarray):
+        outputs = [arrange(heads[name]) for name in rng.permutation(list(heads))]
+        assert_same(decode(outputs, export=export), expected, 0)
+        assert_blank_agrees_or_refuses(outputs, expected, export=export)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_fused(model, normalized, is_transposed):
+    heads, expected, options = model
+    fused = fused_tensor(heads, normalized)
+    outputs = [fused.transpose(0, 2, 1).copy() if is_transposed else fused]
+    outputs = (
+        [heads["proto"][None] if normalized else nchw(heads["proto"]), *outputs]
+        if "proto" in heads
+        else outputs
+    )
+    assert_same(decode(outputs, export="ultralytics", **options), expected)
+    assert_same(decode(outputs, **options), expected)
+    blank = bd.Decoder.from_outputs(
+        [np.zeros_like(o) for o in outputs], MODEL, export="ultralytics", **options
+    )
+    assert "first real frame" in repr(blank)
+    assert_same(blank(outputs, image_size=IMAGE), expected)
+    assert f"normalized={normalized}" in repr(blank)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("keypoints", [17, 4])
+def test_pose_is_never_taken_for_detection(keypoints, normalized):
+    fused = fused_tensor(heads_of(capture("yolo11n-pose__bus")), normalized)[:, : 5 + 3 * keypoints]
+    with refused("task"):
+        decode([fused], export="ultralytics")
+    with refused("task"):
+        bd.Decoder.from_outputs([np.zeros_like(fused)], MODEL, export="ultralytics")(
+            [fused], image_size=IMAGE
+        )
+    assert decode([fused], export="ultralytics", task="pose", keypoints=keypoints).keypoints.shape == (
+        4,
+        keypoints,
+        3,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_quantized_tflite(dtype):
+    fused, quantization = encode(
+        fused_tensor(heads_of(capture("yolov8n__astronaut")), normalized=True), dtype
+    )
+    values = (fused.astype(np.float32) - quantization.zero_point) * quantization.scale
+    assert_same(
+        decode([fused], export="ultralytics", quantization=[quantization]),
+        decode([values], export="ultralytics"),
+    )
+
+
+def test_rockchip_and_hailo(model):
+    heads, expected, options = model
+    heads = with_probabilities(heads)
+    sums = [heads[f"cls{level}"].sum(axis=2, keepdims=True).clip(0, 1) for level in range(3)]
+    assert_same(
+        decode([nchw(array) for array in (*heads.values(), *sums * (not options))], export="rknn", **options),
+        expected,
+    )
+    pairs = [encode(array, "uint16") for array in heads.values()][::-1]
+    assert_same(
+        decode([array[None] for array, _ in pairs], export="hailo", quantization=[q for _, q in pairs]),
+        expected,
+        0.1,
+    )
+    with refused("scores", "probabilities"):
+        decode(heads, export="split")
+    with refused("scores", "probabilities"):
+        bd.Decoder.from_outputs({n: a * 0 for n, a in heads.items()}, MODEL, export="split")(
+            heads, image_size=IMAGE
+        )
+
+
+@pytest.mark.parametrize("classes", [1, 2, 4, 32, 64])
+@pytest.mark.parametrize("name", ["yolov8n", "yolov8n-seg"])
+def test_custom_class_counts(name, classes):
+    heads = {
+        n: a[..., :classes].copy() if n.startswith("cls") else a
+        for n, a in heads_of(capture(f"{name}__bus")).items()
+    }
+    roles = {
+        n: {"box": "boxes", "cls": "scores", "aux": "coefficients", "pro": "basis"}[n[:3]] for n in heads
+    }
+    expected = decode(heads, export="split", roles=roles)
+    assert expected.num_classes == classes
+    fused = [fused_tensor(heads), *([nchw(heads["proto"])] if "proto" in heads else [])]
+    assert_same(decode(fused, export="ultralytics"), expected)
+    assert_same(
+        bd.Decoder.from_outputs([a * 0 for a in fused], MODEL, export="ultralytics")(fused, image_size=IMAGE),
+        expected,
+    )
+    if classes == 64 or (classes == 32 and "proto" in heads):
+        with refused("roles", "cannot be told apart"):
+            decode(heads, export="split")
+    elif classes == 4:
+        with refused("num_classes", "num_classes=64"):
+            decode(heads, export="split")
+        assert_same(decode(heads, export="split", num_classes=4), expected)
+    else:
+        assert_same(decode(heads, export="split"), expected)
+
+
+@pytest.mark.parametrize("name", ["yolov5n", "yolov5n-seg"])
+def test_yolov5_forms(name):
+    heads = heads_of(capture(f"{name}__bus"))
+    expected, basis = decode(heads, export="yolov5"), [nchw(heads.pop("proto"))] if "seg" in name else []
+    grouped = [array.reshape(*array.shape[:2], 3, -1).astype(np.float32) for array in heads.values()]
+    assert_same(decode([*map(nchw, heads.values()), *basis], export="yolov5"), expected, 0)
+    planes = [np.moveaxis(level, 2, 0)[None].copy() for level in grouped]
+    assert_same(decode([*basis, *planes[::-1]], export="yolov5"), expected, 0)
+    parts = [part for level in grouped for part in (sigmoid(level[..., :85]), level[..., 85:]) if part.size]
+    assert_same(
+        decode([*(nchw(part.reshape(*part.shape[:2], -1)) for part in parts), *basis], export="rknn"),
+        expected,
+    )
+
+    rows = []
+    for level, sizes in zip(grouped, capture(f"{name}__bus")["anchors"], strict=True):
+        level[..., :85] = sigmoid(level[..., :85])
+        level[..., :2] = (
+            (2 * level[..., :2] - 0.5 + np.indices(level.shape[:2]).T[:, :, None]) * 640 / len(level)
+        )
+        level[..., 2:4] = (2 * level[..., 2:4]) ** 2 * sizes
+        rows.append(level.reshape(-1, level.shape[3]))
+    fused = np.concatenate(rows)[None]
+    for outputs, export in (
+        ([fused, *basis], "yolov5"),
+        ([fused, *basis], None),
+        ([fused, *planes, *basis], "yolov7"),
+    ):
+        assert_same(decode(outputs, export=export), expected)
+    fused[..., :4] /= 640
+    assert_same(decode([fused, *basis], export="yolov5"), expected)
+
+
+def test_raw_anchored_heads_do_not_prove_their_anchors():
+    frame = capture("yolov5n__bus")
+    with refused("export", "yolov7"):
+        decode(heads_of(frame))
+    assert_same(
+        decode(heads_of(frame), export="yolov7", anchors=frame["anchors"]),
+        decode(heads_of(frame), export="yolov5"),
+    )
+    with refused("anchors"):
+        decode([frame["head1"], frame["head2"]], export="yolov5")
+
+
+def test_yolox_forms():
+    heads = list(heads_of(capture("yolox-nano__bus")).values())
+    expected = decode(heads, (416, 416), export="yolox")
+    split = [nchw(part) for head in heads for part in np.split(head, [4, 5], axis=2)]
+    assert_same(decode(split, (416, 416), export="yolox"), expected, 0)
+    flat = np.concatenate(
+        [np.dstack([head[..., :4], sigmoid(head[..., 4:])]).reshape(-1, 85) for head in heads]
+    )[None]
+    for export in ("yolox", None):
+        assert_same(decode([flat], (416, 416), export=export), expected)
+    with pytest.raises(bd.BoxDecodeError):
+        decode([flat], (416, 416), export="ultralytics")
+
+
+def test_hugging_face_detr_and_the_sigmoid_top_k():
+    frame = capture("detr-resnet-50__bus")
+    outputs = {
+        "logits": frame["cls0"][None],
+        "pred_boxes": frame["box_sigmoid"][None],
+        "last_hidden_state": np.zeros((1, 100, 256), np.float32),
+    }
+    found = bd.Decoder.from_outputs(outputs, (800, 800), export="detr")(outputs, image_size=(1600, 800))
+    np.testing.assert_allclose(
+        found.xyxy / [2, 1, 2, 1], frame["ref_boxes_model_xyxy"].clip(0, 800), atol=0.02
+    )
+    with refused("box_format", "logits"):
+        decode([frame["cls0"], frame["box0"]], export="detr")
+    with refused("export", "rtdetr"):
+        decode(outputs)
+    found = decode(outputs, export="rtdetr", max_detections=150, confidence=0)
+    np.testing.assert_allclose(
+        found.confidence, np.sort(sigmoid(frame["cls0"]), axis=None)[::-1][:150], atol=1e-6
+    )
+
+
+def selected_rows(is_rtdetr):
+    rng = np.random.default_rng(0)
+    centres, sizes = rng.uniform(0.3, 0.7, (300, 2)), rng.uniform(0.05, 0.5, (300, 2))
+    boxes = [centres, sizes] if is_rtdetr else [centres - sizes / 2, centres + sizes / 2]
+    return np.column_stack([*boxes, np.linspace(0.9, 0, 300), rng.integers(0, 80, 300)]).astype(np.float32)[
+        None
+    ]
+
+
+@pytest.mark.parametrize("export", [None, "ultralytics"])
+def test_rtdetr_is_never_mistaken_for_end_to_end_yolo(export):
+    rtdetr, corners = selected_rows(True), selected_rows(False)
+    found = decode([rtdetr], export=export)
+    np.testing.assert_allclose(found.xyxy, corners[0, : len(found), :4] * (IMAGE * 2), atol=0.01)
+    assert_blank_agrees_or_refuses([rtdetr], found, export=export)
+    letterboxed = decode([corners], export=export)
+    np.testing.assert_allclose(letterboxed.xyxy[:, 1], found.xyxy[:, 1], atol=0.01)
+    assert not np.allclose(letterboxed.xyxy, found.xyxy, atol=1)
+    corners[..., :4] *= 640
+    corners[:, 5:] = 0
+    assert_same(decode([corners], export=export, iou=0.001), letterboxed[:5])
+
+
+def test_listed_class_ids_must_exist():
+    decoder = bd.Decoder.from_outputs([selected_rows(True)], MODEL, export="rtdetr", num_classes=3)
+    with refused("outputs[0]", "num_classes"):
+        decoder([selected_rows(True)], image_size=IMAGE)
+
+
+def test_a_wrong_model_size_is_refused():
+    heads = heads_of(capture("yolov8n__bus"))
+    with refused("model_size", "8400"):
+        decode([fused_tensor(heads)], (640, 384), export="ultralytics")
+    with refused("outputs", "model_size"):
+        decode(heads, (640, 384), export="split")

@@ -1,0 +1,169 @@
+import pickle
+
+import numpy as np
+import pytest
+import supervision
+from pycocotools import mask as coco_masks
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import boxdecode as bd
+from tests.support.small import refused
+
+MODEL = (64, 48)
+
+
+def segmented(seed=0, count=9, classes=80, **keywords):
+    """Detections with ragged masks, and the tensors they came from."""
+    rng = np.random.default_rng(seed)
+    columns = [
+        rng.uniform(0, MODEL, (count, 2)),
+        rng.uniform(1, 70, (count, 2)),
+        np.eye(classes)[-1 - np.arange(count) % classes] * np.linspace(0.9, 0.3, count)[:, None],
+    ]
+    outputs = [
+        np.hstack([*columns, rng.normal(size=(count, 16))]).astype(np.float32),
+        rng.normal(0.2, 1, (12, 16, 16)).astype(np.float32),
+    ]
+    options = {
+        "export": "ultralytics",
+        "axis_order": "channels_last",
+        "iou": None,
+        "names": keywords.pop("names", None),
+    }
+    return bd.Decoder.from_outputs(outputs, MODEL, **options)(
+        outputs, **keywords or {"image_size": (160, 100)}
+    ), outputs
+
+
+def posed():
+    outputs = [np.float32([[30, 20, 40, 30, 0.9, *np.tile([25, 15, 0.8], 17)]])]
+    return bd.Decoder.from_outputs(outputs, MODEL, export="ultralytics", task="pose", axis_order="nhwc")(
+        outputs, image_size=MODEL
+    )
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_masks_are_bilinear_samples_of_the_logits_inside_each_box(seed):
+    rng = np.random.default_rng(seed)
+    size = tuple(rng.integers(1, rng.choice([12, 400]), 2).tolist())
+    transform = (
+        bd.Transform.fit(size, MODEL, rng.choice(list(bd.Resize)))
+        if seed % 4
+        else bd.Transform(size, rng.uniform(0.1, 3, 2), rng.uniform(-9, 9, 2))
+    )
+    found, (rows, basis) = segmented(seed, transform=transform)
+    pixels = [np.arange(side) for side in size]
+    columns, lines = (
+        ((p + 0.5) * scale + offset) / 4 - 0.5
+        for p, scale, offset in zip(pixels, transform.scale, transform.offset, strict=True)
+    )
+    for mask, (left, top, right, bottom), coefficients, crop in zip(
+        found.mask, found.xyxy, rows[:, -16:], found.mask_crops(), strict=True
+    ):
+        across = [np.interp(columns, range(16), row) for row in basis @ coefficients]
+        logits = np.transpose([np.interp(lines, range(12), column) for column in np.transpose(across)])
+        inside = (
+            ((top <= pixels[1]) & (pixels[1] < bottom))[:, None] & (left <= pixels[0]) & (pixels[0] < right)
+        )
+        assert np.abs(logits[mask != (inside & (logits > 0))]).max(initial=0) < 1e-5
+        assert (
+            crop.pixels.sum()
+            == mask.sum()
+            == (mask[crop.y :, crop.x :][: len(crop.pixels), : crop.pixels.shape[1]] & crop.pixels).sum()
+        )
+
+
+def test_a_result_stays_small_and_outlives_the_runtimes_buffers():
+    expected = segmented()[0].mask
+    found, outputs = segmented()
+    for output in outputs:
+        output[...] = 0
+    np.testing.assert_array_equal(found.mask, expected)
+    saved = pickle.dumps(found)
+    assert len(saved) < expected.nbytes / 10
+    np.testing.assert_array_equal(pickle.loads(saved).mask, expected)
+
+
+def test_past_the_byte_limit_masks_point_to_crops():
+    found, _ = segmented(count=140, image_size=(3840, 2160))
+    with refused("mask", "mask_crops()"):
+        _ = found.mask
+    assert next(found.mask_crops()).pixels.any()
+
+
+def test_indexing_and_repr():
+    found, _ = segmented(classes=2, names=["cat", "dog\n"])
+    for index in (slice(1, 6, 2), found.class_id == 1, [4, 0], np.zeros(9, bool)):
+        np.testing.assert_array_equal(found[index].xyxy, found.xyxy[index])
+        np.testing.assert_array_equal(found[index].mask, found.mask[index])
+    assert [len(one) for one in found] == [1] * 9
+    assert found[-1].class_name == ["dog\n"]
+    assert repr(found).splitlines()[::6] == ["Detections: 9 in 160 x 100, with masks", "  and 4 more"]
+
+
+def test_supervision():
+    found, _ = segmented(classes=2, names=["cat", "dog"])
+    converted = found.to_supervision()
+    np.testing.assert_array_equal(converted.area, found.mask.sum(axis=(1, 2)))
+    assert converted["class_name"].tolist() == found.class_name
+    assert supervision.MaskAnnotator().annotate(np.zeros((100, 160, 3), np.uint8), converted).any()
+    assert posed().to_supervision_keypoints().xy[0, 0].tolist() == [25, 15]
+    assert len(found[:0].to_supervision()) == len(posed()[:0].to_supervision_keypoints()) == 0
+
+
+@pytest.mark.parametrize("size", [(160, 100), (7, 3), (1500, 1100)])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_run_lengths_are_those_of_pycocotools(size):
+    found, _ = segmented(count=30, image_size=size)
+    for record, mask in zip(found.to_coco(1), found.mask, strict=True):
+        assert (
+            record["segmentation"]["counts"].encode() == coco_masks.encode(np.asfortranarray(mask))["counts"]
+        )
+
+
+@pytest.mark.parametrize("kind", ["bbox", "segm", "keypoints"])
+def test_records_score_perfectly_against_themselves(kind):
+    found = posed() if kind == "keypoints" else segmented(count=4, image_size=(128, 96))[0]
+    truth = COCO()
+    annotations = [
+        r | {"id": n + 1, "area": 900, "iscrowd": 0, "num_keypoints": 17}
+        for n, r in enumerate(found.to_coco(7))
+    ]
+    truth.dataset = {
+        "info": {},
+        "images": [{"id": 7, "width": 128, "height": 96}],
+        "annotations": annotations,
+        "categories": [{"id": n} for n in range(91)],
+    }
+    truth.createIndex()
+    evaluation = COCOeval(truth, truth.loadRes(found.to_coco(7)), kind)
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    assert evaluation.stats[0] == pytest.approx(1)
+
+
+def test_only_cocos_classes_get_cocos_ids():
+    def categories(found, *own):
+        return [record["category_id"] for record in found.to_coco(1, *own)][:2]
+
+    assert (categories(segmented()[0]), categories(posed())) == ([90, 89], [1])
+    assert categories(segmented(names=list(map(str, range(80))))[0]) == [79, 78]
+    assert categories(segmented(classes=2)[0], [5, 6]) == [6, 5]
+
+
+def test_drawing_shows_masks_and_skeletons():
+    found = segmented()[0][:1]
+    tinted = np.asarray(bd.draw(np.zeros((100, 160, 3), np.uint8), found)).any(axis=2)
+    assert tinted[found.mask[0]].all() and not tinted.all()
+    assert bd.draw(np.zeros((48, 64, 3), np.uint8), posed()[:1]).size == MODEL
+    person = bd.Detections(
+        np.float32([[0, 0, 199, 199]]),
+        np.float32([1]),
+        np.int32([0]),
+        (200, 200),
+        keypoints=np.zeros((1, 17, 3)),
+    )
+    person.keypoints[0, 5:7] = (50, 100, 1), (150, 100, 1)
+    assert any(bd.draw(np.zeros((200, 200), np.uint8), person).getpixel((100, 100)))
+    with refused("image"):
+        bd.draw(np.zeros((9, 9, 3), np.uint8), found)

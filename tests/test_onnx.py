@@ -1,0 +1,107 @@
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+import boxdecode as bd
+from tests.support.models import write_model
+from tests.support.shared import shared_path
+from tests.support.small import refused
+
+MODELS = ["yolov8n_384x640", "yolo11n-pose", "yolo26n-seg_end2end", "yolov8n-seg_int8"]
+
+
+def publishers_canvas(photo, model_size):
+    canvas, transform = bd.letterbox(photo, model_size)
+    (left, top), (width, height) = transform.offset, transform.content_size
+    exact = canvas.copy()
+    exact[top : top + height, left : left + width] = cv2.resize(photo, (width, height))
+    assert np.abs(exact.astype(int) - canvas).max() <= 1
+    return exact
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_real_exports_give_the_publishers_results(name):
+    path, expected = shared_path(f"models/{name}.onnx"), np.load(shared_path(f"models/{name}.expected.npz"))
+    session, decoder = onnxruntime.InferenceSession(path), bd.Decoder.from_onnx(path)
+    size = decoder.plan.params.model_input_size
+    for photo_name in ("astronaut", "chelsea", "coffee"):
+        photo = np.asarray(Image.open(shared_path(f"photos/{photo_name}.png")).convert("RGB"))
+        outputs = session.run(
+            None, {"images": publishers_canvas(photo, size).transpose(2, 0, 1)[None].astype(np.float32) / 255}
+        )
+        found = decoder(outputs, image=photo)
+        np.testing.assert_array_equal(found.class_id, expected[f"{photo_name}/class_id"])
+        np.testing.assert_allclose(found.xyxy, expected[f"{photo_name}/xyxy"], atol=0.02)
+        np.testing.assert_allclose(found.confidence, expected[f"{photo_name}/confidence"], atol=1e-4)
+        if "pose" in name and len(found):
+            np.testing.assert_allclose(found.keypoints, expected[f"{photo_name}/keypoints"], atol=0.02)
+        if "seg" in name:
+            masks = expected[f"{photo_name}/mask"]
+            assert (
+                (found.mask & masks).sum(axis=(1, 2)) / (found.mask | masks).sum(axis=(1, 2))
+            ).min() >= 0.98
+        if "pose" not in name:  # Without the metadata, the values must lead to the same reading.
+            np.testing.assert_array_equal(
+                bd.Decoder.from_outputs(outputs, size)(outputs, image=photo).xyxy, found.xyxy
+            )
+
+
+def test_yolox_is_recognised_without_metadata():
+    decoder = bd.Decoder.from_onnx(shared_path("models/yolox_nano.onnx"))
+    assert (decoder.export, decoder.plan.params.resize) == ("yolox", "top_left")
+
+
+def test_a_dynamic_model_needs_its_size_stated(tmp_path):
+    path = write_model(tmp_path / "m.onnx", ("width", "height"), imgsz="[32, 32]")
+    decoder, small, wide = (
+        bd.Decoder.from_onnx(path),
+        np.zeros((1, 5, 21), np.float32),
+        np.zeros((1, 5, 42), np.float32),
+    )
+    small[0, :, 0] = wide[0, :, 0] = (16, 16, 8, 8, 0.9)
+    with refused("model_size"):
+        decoder([small], image_size=(64, 64))
+    for outputs, size, box in [
+        (small, (32, 32), [24, 24, 40, 40]),
+        (wide, (64, 32), [0, 24, 8, 40]),
+        (wide, (32, 64), [24, 0, 40, 8]),
+    ]:
+        found = decoder({"output0": outputs}, image_size=(64, 64), model_size=size)
+        assert (found.xyxy.tolist(), found.class_name) == ([box], ["thing"])
+    with refused("outputs['output0']", "model_size"):
+        bd.Decoder.from_onnx(path, model_size=(32, 32))([wide], image_size=(64, 64))
+
+
+def test_metadata_names_rtdetr(tmp_path):
+    rows = {"output0": np.float32([[[0.25, 0.25, 0.5, 0.5, 0.9, 0]]])}
+    decoder = bd.Decoder.from_onnx(
+        write_model(tmp_path / "m.onnx", outputs=rows, head="RTDETRDecoder", end2end="True")
+    )
+    assert decoder(rows, image_size=(200, 100)).xyxy.tolist() == [[0, 0, 100, 50]]
+
+
+@pytest.mark.parametrize(
+    ("field", "words", "metadata"),
+    [
+        ("task", "oriented boxes", {"task": "obb"}),
+        ("task", "classification", {"task": "classify"}),
+        ("model", "'names'", {"names": "__import__('os')"}),
+        ("names", "", {"names": "7"}),
+        ("num_classes", "give 1", {"names": "['a', 'b']"}),
+    ],
+)
+def test_metadata_refusals(tmp_path, field, words, metadata):
+    with refused(field, words):
+        bd.Decoder.from_onnx(write_model(tmp_path / "m.onnx", **metadata))
+
+
+def test_files_that_are_not_models(tmp_path):
+    path = write_model(tmp_path / "m.onnx")
+    with refused("model_size", "(32, 32)"):
+        bd.Decoder.from_onnx(path, model_size=(64, 64))
+    path.write_bytes(path.read_bytes()[:200])
+    for bad in (path, tmp_path / "missing.onnx", None):
+        with refused("model"):
+            bd.Decoder.from_onnx(bad)
