@@ -9,7 +9,8 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
 import cv2
 
-from benchmarks import families, heads, suppression
+from benchmarks import families, heads, process, suppression, sweep
+from benchmarks.chart import draw_chart
 from benchmarks.race import run
 
 SUITES = {
@@ -20,18 +21,25 @@ SUITES = {
     "families": families.families,
     "rcnn": suppression.rcnn,
     "nms": suppression.nms,
+    "storage": sweep.storage,
+    "shapes": sweep.shapes,
+    "cold": sweep.cold,
+    "process": process.report,
 }
 
 
 @click.command()
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
 @click.option("--save", type=Path, help="Also write the figures as JSON.")
-def main(suites, save):
+@click.option("--chart", type=Path, help="Also draw the ratios.")
+def main(suites, save, chart):
     """Race boxdecode against its peers. With no SUITES, run them all."""
     cv2.setNumThreads(1)
     results = {suite: [run(race) for race in SUITES[suite]()] for suite in suites or SUITES}
     if save:
         save.write_text(json.dumps(results, indent=1))
+    if chart:
+        draw_chart(results, chart)
 
 
 main()

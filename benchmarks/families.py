@@ -44,8 +44,8 @@ def _with_objectness(name, model, profile, anchors, dtype, layout, threshold, ta
     )
 
 
-def _yolov6(name, dtype, layout, threshold, target):
-    frame = Frame(heads_of(capture("yolov6-lite-s__bus")), dtype, layout)
+def _yolov6(name, photo, dtype, layout, threshold, target):
+    frame = Frame(heads_of(capture(f"yolov6-lite-s__{photo}")), dtype, layout)
     arguments = (threshold, (320, 320), frame.rows("box"), frame.rows("prob"), frame.grids("box"))
     params = {
         "profile": "yolov6_v1",
@@ -57,9 +57,9 @@ def _yolov6(name, dtype, layout, threshold, target):
     return _race(name, frame, ("box", "prob"), "prob", peers, target, threshold, **params)
 
 
-def _ssd(name, dtype, layout, threshold, target, activation):
+def _ssd(name, photo, dtype, layout, threshold, target, activation):
     """No trained softmax SSD is at hand, so that one is MobileNet's frame with a background logit of -1."""
-    data = capture("ssd-mobilenet-v1__bus")
+    data = capture(f"ssd-mobilenet-v1__{photo}")
     tensors = {
         f"{role}0": (data[key].astype(np.float32)[None] - data[f"{key}_quant"][1]) * data[f"{key}_quant"][0]
         for role, key in (("box", "box_flat"), ("cls", "cls_flat"))
@@ -86,9 +86,11 @@ def _ssd(name, dtype, layout, threshold, target, activation):
     return _race(name, frame, ("box", "cls"), "cls", peers, target, threshold, **params)
 
 
-def _detr(name, dtype, layout, threshold, target):
+def _detr(name, photo, dtype, layout, threshold, target):
     frame = Frame(
-        {key: value[None] for key, value in heads_of(capture("detr-resnet-50__bus")).items()}, dtype, layout
+        {key: value[None] for key, value in heads_of(capture(f"detr-resnet-50__{photo}")).items()},
+        dtype,
+        layout,
     )
     peers = numpy_peers(
         "detr", threshold, (800, 800), frame.rows("box"), frame.rows("cls"), searches=ONE_SEARCH
@@ -97,21 +99,21 @@ def _detr(name, dtype, layout, threshold, target):
     return _race(name, frame, ("box", "cls"), "cls", peers, target, threshold, **params)
 
 
-def family_races(dtype, layout="nhwc", threshold=0.25, target=None):
+def family_races(dtype, layout="nhwc", threshold=0.25, target=None, photo="bus"):
     suffix, settings = f"{dtype} {layout} at {threshold}", (dtype, layout, threshold, target)
     yield _with_objectness(
         f"YOLOv5n {suffix}",
-        "yolov5n__bus",
+        f"yolov5n__{photo}",
         "yolov5_v1",
         3,
         *settings[:3],
         target if dtype == "int8" else None,
     )
-    yield _with_objectness(f"YOLOX-nano {suffix}", "yolox-nano__bus", "yolox_v1", 1, *settings)
-    yield _yolov6(f"YOLOv6-lite {suffix}", *settings)
-    yield _ssd(f"SSD sigmoid {suffix}", *settings, "sigmoid")
-    yield _ssd(f"SSD softmax {suffix}", *settings, "softmax")
-    yield _detr(f"DETR {suffix}", *settings)
+    yield _with_objectness(f"YOLOX-nano {suffix}", f"yolox-nano__{photo}", "yolox_v1", 1, *settings)
+    yield _yolov6(f"YOLOv6-lite {suffix}", photo, *settings)
+    yield _ssd(f"SSD sigmoid {suffix}", photo, *settings, "sigmoid")
+    yield _ssd(f"SSD softmax {suffix}", photo, *settings, "softmax")
+    yield _detr(f"DETR {suffix}", photo, *settings)
 
 
 def families():

@@ -1,0 +1,102 @@
+"""What has no peer to race: start-up, the commands, threads, and growth with the input."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import boxdecode as bd
+from benchmarks.frames import Frame
+from benchmarks.one_read import one_read
+from benchmarks.race import microseconds
+from benchmarks.sweep import resized
+from tests.support.boxes import BOX_SETS
+from tests.support.shared import ROOT, capture, heads_of, shared_path
+
+
+def _seconds(*arguments, cache=None):
+    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "boxdecode", *arguments], env=environment, check=True, capture_output=True
+    )
+    return time.perf_counter() - start
+
+
+def _start_up():
+    yield "--help", f"{min(_seconds('--help') for _ in range(3)):.2f} s"
+    photo = ROOT / "examples/coffee.png"
+    for name, arguments in {
+        "decode, INT8 detection": ["decode", ROOT / "examples/coffee_yolov8n_int8.npz"],
+        "run, segmentation": ["run", shared_path("models/yolo26n-seg_end2end.onnx"), photo],
+        "warm": ["warm"],
+    }.items():
+        with tempfile.TemporaryDirectory() as cache:
+            first, second = (_seconds(*arguments, cache=cache) for _ in range(2))
+        yield name, f"{first:.1f} s with no cache, {second:.2f} s with one"
+
+
+def _speed_up(calls):
+    """Of two threads over one, each with its own frame."""
+
+    def repeat(call):
+        for _ in range(300):
+            call()
+
+    with ThreadPoolExecutor(2) as pool:
+        times = microseconds(
+            {"one": lambda: list(map(repeat, calls)), "two": lambda: list(pool.map(repeat, calls))}
+        )
+    return times["one"] / times["two"]
+
+
+def _threads():
+    frames = [Frame(heads_of(capture(f"yolov8n__{photo}")), "float32") for photo in ("bus", "coffee")]
+    decoder = bd.Decoder.from_outputs(frames[0].outputs(), (640, 640), export="split")
+    decodes = [
+        lambda outputs=outputs: decoder(outputs, image_size=(640, 640))
+        for outputs in map(Frame.outputs, frames)
+    ]
+    scores = [np.concatenate([array.ravel() for array, _ in frame.pairs("cls")]) for frame in frames]
+    ours, bare = np.median(
+        [[_speed_up(decodes), _speed_up([one_read([s]) for s in scores])] for _ in range(5)], axis=0
+    )
+    yield "two threads, FP32", f"{ours:.2f}x one thread; bare reads {bare:.2f}x; ratio {ours / bare:.2f}"
+
+
+def _growth():
+    tensors = heads_of(capture("yolov8n__astronaut"))
+    for threshold in (0.25, 0):
+        calls, scratch = {}, []
+        for side in (640, 2016):  # 9.9 times the anchors
+            frame = Frame(resized(tensors, side), "int8")
+            options = {"export": "split", "confidence": threshold, "max_detections": 65536}
+            calls[side] = frame.decoder((side, side), **options)
+            quantization = list(frame.quantization.values())
+            scratch.append(
+                bd.Decoder.from_outputs(
+                    frame.outputs(), (side, side), quantization=quantization, export="split"
+                ).plan.scratch_bytes
+            )
+        small, large = microseconds(calls).values()
+        yield (
+            f"9.9x the anchors at {threshold}",
+            f"{large / small:.1f}x the time, {scratch[1] / scratch[0]:.1f}x the scratch",
+        )
+    for kind in ("sparse", "crowded"):
+        sets = [BOX_SETS[kind](np.random.default_rng(0), count) for count in (10_000, 100_000)]
+        small, large = microseconds(
+            {n: lambda boxes=boxes: bd.nms(*boxes) for n, boxes in enumerate(sets)}
+        ).values()
+        yield f"nms, 10x the {kind} boxes", f"{large / small:.1f}x the time"
+
+
+def report():
+    for measure in (_threads, _growth, _start_up):
+        for name, figure in measure():
+            print(f"{name}: {figure}", flush=True)
+    return []
