@@ -56,6 +56,7 @@ def split_race(name, frame, threshold, target=None, task="detection", model_size
         )
     if (
         scores.dtype.name in edgefirst_peer.DTYPES
+        and boxes.flags.c_contiguous == scores.flags.c_contiguous
         and task != "pose"
         and scores.shape[2] not in (boxes.shape[2], 32)
     ):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from supervision import box_iou_batch
 
 ROUNDS = 9
 ROUND_SECONDS = 0.01
@@ -41,16 +42,17 @@ def microseconds(calls):
     return {name: float(np.median(times)) for name, times in samples.items()}
 
 
-def check_same_objects(name, expected, found, share=0.9):
-    """Each is (xyxy, scores, classes). Tied scores let a few boxes differ between correct decoders."""
-    boxes, others = (np.reshape(result[0], (-1, 4)).astype(float) for result in (expected, found))
-    near = (np.abs(boxes[:, None] - others).max(axis=2) < 1) & (
-        np.ravel(expected[2])[:, None] == np.ravel(found[2])
-    )
-    if min(near.any(axis=0).sum(), near.any(axis=1).sum()) < share * max(len(boxes), len(others)):
-        raise SystemExit(
-            f"{name}: found {len(others)} objects, and {near.any(axis=0).sum()} match our {len(boxes)}"
-        )
+def check_same_objects(name, expected, found):
+    """Each is (xyxy, scores, classes). Correct decoders break tied scores differently, and then keep a
+    neighbour of the same box. So nine in ten must overlap one of ours, and half must be within a pixel.
+    """
+    ours, theirs = (np.reshape(result[0], (-1, 4)).astype(float) for result in (expected, found))
+    same_class = np.ravel(expected[2])[:, None] == np.ravel(found[2])
+    is_near = same_class & (np.abs(ours[:, None] - theirs).max(axis=2) < 1)
+    overlaps = is_near | same_class & (box_iou_batch(ours, theirs) > 0.45)
+    matched, count = min(overlaps.any(axis=0).sum(), overlaps.any(axis=1).sum()), max(len(ours), len(theirs))
+    if matched < 0.9 * count or is_near.any(axis=0).sum() < 0.5 * count:
+        raise SystemExit(f"{name}: found {len(theirs)} objects, and {matched} match our {len(ours)}")
 
 
 def run(race):

@@ -155,7 +155,7 @@ def suppressor_capacity(params: Params, recipe: Recipe) -> int:
 def _scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
     anchors = sum(level.anchor_count for level in recipe.levels)
     tiled_cells = sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
-    per_port = sum(4096 + 40 * port.channels + 8 * port.grid[1] for port in ports)
+    per_port = sum(4096 + 40 * port.channels + 24 * port.grid[1] for port in ports)
     per_box = 64 * params.max_detections + 220 * suppressor_capacity(params, recipe)
     return (
         2**16

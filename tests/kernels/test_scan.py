@@ -70,7 +70,7 @@ def test_every_element_at_many_thresholds(dtype, layout, classes, activation):
 def test_a_lone_score_is_found_wherever_it_lies(dtype, layout):
     """The rough first test reads whole vectors, and must not skip a byte at any edge or alignment."""
     rng = np.random.default_rng(0)
-    for classes in (16, 17, 48, 80):
+    for classes in (3, 16, 17, 48, 80):
         logits, boxes = np.full((3, 43, classes), -9, dtype), np.ones((3, 43, 4), np.float32)
         quantization = {1: bd.Quantization(1, 0)} if dtype == "int8" else {}
         params = bd.Params(

@@ -106,7 +106,7 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)],
     )
     basis, keypoints = (
-        (8 * rows, 8 * columns, rng.choice([32, 32, 16, 5])),
+        (11 * rows, 11 * columns, rng.choice([32, 32, 16, 5])),
         int(rng.integers(1, 18 if is_device else 25)),
     )
     if is_device and task == "segmentation":

@@ -9,10 +9,12 @@ from boxdecode.jit.compiler import routine
 from boxdecode.jit.structs import Span, blank_span, part_of, span
 from boxdecode.kernels import mask_logits, masks, nms, read, scan, scores
 from boxdecode.kernels.bind import Binding, View
+from boxdecode.kernels.gate import Gate, Walk
 from boxdecode.kernels.job import Head, Job, Rule, Site
 from boxdecode.kernels.keypoints import Pose
 from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.kernels.order import Heap, new_queue
+from boxdecode.kernels.peaks import PEAK_PADDING
 from boxdecode.kernels.select import BATCH, LEVELS
 from boxdecode.params import Mode, ScoreActivation
 from boxdecode.plan import GatePlan, Plan, suppressor_capacity
@@ -93,7 +95,7 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
         for role, channels in level.channels.items()
     }
     return Head(
-        gate=scan.Gate(
+        gate=Gate(
             source=part_of(binding.views, View, gate.port.index),
             scan=routine(scan.scan, storage_of(gate.port)),
             strips=span(gate.sweep.strips),
@@ -165,7 +167,7 @@ def new_job(plan: Plan, binding: Binding) -> Job:
     for level, gate in zip(recipe.levels, plan.gates, strict=True):
         heads.append(_head(plan, binding, level, gate, anchors))
         anchors += level.anchor_count
-    peaks = max(head.gate.anchors * (1 + head.gate.has_background) for head in heads) + scan.PEAK_PADDING
+    peaks = max(head.gate.anchors * (1 + head.gate.has_background) for head in heads) + PEAK_PADDING
     return Job(
         heads=span(heads),
         outputs=binding.outputs,
@@ -195,13 +197,15 @@ def new_pose(plan: Plan) -> Pose:
     )
 
 
-def _basis_walk(port: Port) -> scan.Walk:
+def _basis_walk(port: Port) -> Walk:
     layout = port.layout
-    if port.channels % CHUNK or (isinstance(layout, Tiled) and min(layout.tile[2], port.channels) % CHUNK):
-        return scan.Walk.SCALAR
-    if layout.channel_stride == storage_of(port).lane_stride:
-        return scan.Walk.ROWS
-    return scan.Walk.PLANES if layout.pitch == layout.itemsize else scan.Walk.SCALAR
+    if layout.pitch == layout.itemsize and port.grid[1] >= mask_logits.PLANE_PIXELS:
+        return Walk.PLANES
+    depth = min(layout.tile[2], port.channels) if isinstance(layout, Tiled) else port.channels
+    has_chunks = (
+        port.channels % CHUNK == depth % CHUNK == 0 and layout.channel_stride == storage_of(port).lane_stride
+    )
+    return Walk.ROWS if has_chunks else Walk.SCALAR
 
 
 def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
@@ -226,6 +230,7 @@ def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
         coefficients=blank_span(np.float32, depth),
         weights=blank_span(np.uint8, 4 * depth),
         offsets=blank_span(np.int64, depth // CHUNK),
+        partials=blank_span(np.float32, mask_logits.PARTS * width + CHUNK),
         pixel=blank_span(np.float32, depth),
         band_logits=blank_span(np.float32, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
         band_bytes=blank_span(np.uint8, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),

@@ -1,6 +1,7 @@
 """Vector and memory primitives for kernels. Most also take scalars."""
 
 import operator
+import platform
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,14 @@ from boxdecode.jit.values import BOOL, Value, fold, join
 # Kernels see these as vectors and spans; inline functions see `Value` and `Memory`.
 Vector: TypeAlias = Any
 Region: TypeAlias = Any
+
+# Only ever chooses between two forms of IR that give the same result.
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+
+
+def _halves(vector: Vector) -> tuple[Vector, Vector]:
+    middle = vector.lanes // 2
+    return vector.shuffle(range(middle)), vector.shuffle(range(middle, vector.lanes))
 
 
 @inline
@@ -120,8 +129,40 @@ def smaller(value: Vector, fallback: Vector) -> Vector:
 
 
 @inline
+def maximum(vector: Vector, other: Vector) -> Vector:
+    """`larger` for floats that are never NaN, which NEON does in one instruction instead of two."""
+    return vector.intrinsic("maximum", vector.match(other)[1].code) if IS_ARM else larger(vector, other)
+
+
+@inline
+def minimum(vector: Vector, other: Vector) -> Vector:
+    """The same for `smaller`."""
+    return vector.intrinsic("minimum", vector.match(other)[1].code) if IS_ARM else smaller(vector, other)
+
+
+@inline
+def opaque(number: Any) -> Any:
+    """The same float32, hidden from the optimiser. Start a running maximum of raw floats from this.
+
+    Against a constant, `larger` becomes NEON's `fmaxnm`, which returns NaN for a signalling NaN.
+    """
+    bits = number.view(np.int32)
+    kind = ir.FunctionType(bits.code.type, [bits.code.type])
+    return bits.like(bits.builder.asm(kind, "", "=r,0", [bits.code], side_effect=False)).view(np.float32)
+
+
+@inline
 def fold_max(vector: Vector, group: int) -> Vector:
     return fold(vector, group, larger)
+
+
+@inline
+def column_max(vector: Vector, rows: int) -> Vector:
+    """Take the lanes as a matrix with that many rows. Whole registers are compared, with no shuffle."""
+    width = vector.lanes // rows
+    while vector.lanes > width:
+        vector = larger(*_halves(vector))
+    return vector
 
 
 @inline
@@ -139,6 +180,8 @@ def lane_bits(condition: Vector) -> Any:
 
 @inline
 def any_lane(condition: Vector) -> Any:
+    while IS_ARM and condition.lanes > 16:  # Past one register, LLVM would gather every lane's bit.
+        condition = operator.or_(*_halves(condition))
     packed = condition.builder.bitcast(condition.code, ir.IntType(condition.lanes))
     return Value(condition.builder, condition.builder.icmp_unsigned("!=", packed, packed.type(0)), BOOL)
 
@@ -146,8 +189,12 @@ def any_lane(condition: Vector) -> Any:
 @inline
 def lanes_of(bits: Any, lanes: int) -> Vector:
     """The inverse of `lane_bits`, for up to 32 lanes."""
-    word = bits.astype(np.uint16 if lanes <= 16 else np.uint32)
-    return (word.constants([1 << lane for lane in range(lanes)]) & word) > 0
+    if lanes <= 16:
+        word = bits.astype(np.uint16)
+        return (word.constants([1 << lane for lane in range(lanes)]) & word) > 0
+    # Each lane tests one byte of the word, so the result needs no narrowing.
+    spread = join([bits.astype(np.uint32)]).view(np.uint8).shuffle([lane // 8 for lane in range(lanes)])
+    return (spread.constants([1 << lane % 8 for lane in range(lanes)]) & spread) > 0
 
 
 @inline

@@ -8,10 +8,10 @@ from boxdecode.jit.compiler import fused
 from boxdecode.jit.structs import F32, I32, U8, Span, struct
 from boxdecode.jit.vectors import quotient
 from boxdecode.kernels.bind import Buffer
+from boxdecode.kernels.gate import Gate
 from boxdecode.kernels.nms import Suppressor
 from boxdecode.kernels.order import Heap, Queue
 from boxdecode.kernels.read import Field
-from boxdecode.kernels.scan import Gate
 
 BOXES, SCORES, CLASS_IDS, COUNT, FIFTH = range(5)
 

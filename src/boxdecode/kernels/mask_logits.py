@@ -12,8 +12,8 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.inline import inline
 from boxdecode.jit.structs import F32, U8, Span, struct
-from boxdecode.jit.values import join
 from boxdecode.jit.vectors import (
+    IS_ARM,
     Region,
     Vector,
     convert,
@@ -24,25 +24,18 @@ from boxdecode.jit.vectors import (
     repeat,
     splat,
     store,
-    transpose,
 )
+from boxdecode.kernels.gate import Walk
 from boxdecode.kernels.mathematics import ZERO
 from boxdecode.kernels.read import Field, locate
-from boxdecode.kernels.scan import Walk
 from boxdecode.kernels.storage import ROWS, Storage, fetch, fetch_quads, fetch_rows, to_values
 
 CHUNK = 16  # channels
 PARTS = 4
-_PAIRED = (
-    0,
-    4,
-    1,
-    5,
-    2,
-    6,
-    3,
-    7,
-)  # With pixels in this order, no sum crosses the middle of a 32-byte register.
+_INTEGER_PARTS = PARTS if IS_ARM else CHUNK // 2
+PLANE_PIXELS = 32
+# With pixels in this order, no sum crosses the middle of a 32-byte register.
+_PAIRED = (0, 4, 1, 5, 2, 6, 3, 7)
 
 
 @struct
@@ -65,6 +58,7 @@ class Basis(ctypes.Structure):
     bias: int  # what the basis's zero point adds to an integer sum
     offsets: Span[int]
     pixel: Span[F32]
+    partials: Span[F32]  # a row for each of the `PARTS`
     band_logits: Span[F32]  # some rows of its crop
     band_bytes: Span[U8]
     saturation: F32  # the least logit whose sigmoid is 1
@@ -85,59 +79,37 @@ def _add_rows(
     if sums.dtype.kind == "i":
         raw = fetch_rows(data, offset, pitch, CHUNK, storage).astype(np.int16).astype(np.int32)
         factors = repeat(weights.load(0, CHUNK), ROWS).astype(np.int32)
-        return sums + fold_sum(raw * factors, 2)  # LLVM knows this as a widening multiply-add.
+        if not IS_ARM:
+            return sums + fold_sum(raw * factors, 2)  # LLVM knows this as a widening multiply-add.
+        # NEON's multiply-add works lane by lane, and one register of sums for each pixel avoids spills.
+        for quad in np.arange(raw.lanes).reshape(ROWS, -1, PARTS).swapaxes(0, 1):
+            picks = quad.ravel().tolist()
+            sums += raw.shuffle(picks) * factors.shuffle(picks)
+        return sums
     for index, raw in enumerate(fetch_quads(data, offset, pitch, storage, _PAIRED)):
         sums += to_values(raw, zero_point, scale, storage) * repeat(weights.load(PARTS * index, PARTS), ROWS)
     return sums
 
 
 @inline
-def _add_planes(
-    sums: Vector,
-    data: Region,
-    offset: int,
-    stride: int,
-    weights: Region,
-    zero_point: F32,
-    scale: F32,
-    storage: Storage,
-) -> Vector:
-    """The same where channels are planes. The sums are listed part by part."""
-    parts = sums.lanes // ROWS
-    for first in range(0, CHUNK, parts):
-        raw = join([fetch(data, offset + stride * (first + lane), ROWS, storage) for lane in range(parts)])
-        factors = join([splat(weights.load(first + lane), ROWS) for lane in range(parts)])
-        if sums.dtype.kind == "i":
-            sums += raw.astype(np.int32) * factors
-        else:
-            sums += to_values(raw, zero_point, scale, storage) * factors
-    return sums
+def _zeros(like: Vector, lanes: int, is_integer: bool) -> Vector:
+    return like.astype(np.int32 if is_integer else np.float32).constants([0] * lanes)
 
 
 @inline
-def _no_sums(like: Vector, is_integer: bool) -> Vector:
-    return (
-        like.astype(np.int32).constants([0] * (CHUNK // 2 * ROWS))
-        if is_integer
-        else like.constants([0] * (PARTS * ROWS))
-    )
+def _no_row_sums(like: Vector, is_integer: bool) -> Vector:
+    return _zeros(like, ROWS * (_INTEGER_PARTS if is_integer else PARTS), is_integer)
 
 
 @inline
-def _chunk_of(weights: Region, chunk: int, is_integer: bool) -> Region:
-    return part(weights.view(np.int16 if is_integer else np.float32), CHUNK * chunk, CHUNK)
+def _weights(weights: Region, is_integer: bool) -> Region:
+    return weights.view(np.int16 if is_integer else np.float32)
 
 
 @inline
-def _totals(sums: Vector) -> Vector:
-    return fold_sum(sums, sums.lanes // ROWS)
-
-
-@inline
-def _paired_totals(sums: Vector) -> Vector:
-    """The same for the sums of `_add_rows`."""
+def _row_totals(sums: Vector) -> Vector:
     if sums.dtype.kind == "i":
-        return _totals(sums)
+        return fold_sum(sums, _INTEGER_PARTS)
     order = (0, 1, 4, 5, 2, 3, 6, 7)
     low = [PARTS * _PAIRED.index(pixel) + lane for pixel in order for lane in (0, 1)]
     halves = sums.shuffle(low) + sums.shuffle([lane + 2 for lane in low])
@@ -145,41 +117,64 @@ def _paired_totals(sums: Vector) -> Vector:
     return halves.shuffle(low) + halves.shuffle([lane + 1 for lane in low])
 
 
+@fused
+def _fill_rows(
+    basis: Basis, y: int, start: int, end: int, logits: Region, storage: Storage, is_integer: bool
+) -> None:
+    """Where a pixel's channels adjoin. Fewer than `ROWS` pixels spill over, into room that is filled next."""
+    field, offsets, pitch, weights = (
+        basis.field,
+        basis.offsets,
+        basis.pitch,
+        _weights(basis.weights, is_integer),
+    )
+    data, zero_point, scale = field.source[0].data, field.zero_point, field.scale
+    for chunk in range(len(offsets)):
+        offsets[chunk] = locate(field, y, start, 0, CHUNK * chunk)
+    x, last, bias, logit_scale = 0, max(end - start - ROWS, 0), basis.bias, basis.logit_scale
+    while x < end - start:
+        x = min(x, last)
+        sums = _no_row_sums(scale, is_integer)
+        for chunk in range(len(offsets)):
+            own = part(weights, CHUNK * chunk, CHUNK)
+            sums = _add_rows(sums, data, offsets[chunk] + x * pitch, pitch, own, zero_point, scale, storage)
+        store(logits, x, convert(_row_totals(sums) - bias, np.float32) * logit_scale)
+        x += ROWS
+
+
 @inline
-def _by_pixel(sums: Vector) -> Vector:
-    return transpose(sums, sums.lanes // ROWS)
+def _products(raw: Vector, weight: Vector, zero_point: F32, scale: F32, storage: Storage) -> Vector:
+    return (
+        raw.astype(np.int32) if weight.dtype.kind == "i" else to_values(raw, zero_point, scale, storage)
+    ) * weight
 
 
 @fused
-def _fill_run(
+def _fill_planes(
     basis: Basis, y: int, start: int, end: int, logits: Region, storage: Storage, is_integer: bool
 ) -> None:
-    """`ROWS` pixels at a time. Fewer than that spill over, into room that the caller fills next."""
-    field, offsets, pitch, weights = basis.field, basis.offsets, basis.pitch, basis.weights
+    """Where each channel is a plane. One partial sum at a time: planes often compete for one cache set."""
+    field, width, partials, weights = (
+        basis.field,
+        basis.width,
+        basis.partials,
+        _weights(basis.weights, is_integer),
+    )
     data, zero_point, scale, plane = field.source[0].data, field.zero_point, field.scale, field.channel_stride
-    for chunk in range(len(offsets)):
-        offsets[chunk] = locate(field, y, start, 0, CHUNK * chunk)
-    is_planar, bias, logit_scale = basis.walk == Walk.PLANES.value, basis.bias, basis.logit_scale
-    x, last = 0, max(end - start - ROWS, 0)
-    while x < end - start:
-        x = min(x, last)
-        sums = _no_sums(scale, is_integer)
-        if is_planar:
-            for chunk in range(len(offsets)):
-                own = _chunk_of(weights, chunk, is_integer)
-                sums = _add_planes(
-                    sums, data, offsets[chunk] + x * pitch, plane, own, zero_point, scale, storage
-                )
-            totals = _totals(_by_pixel(sums))
-        else:
-            for chunk in range(len(offsets)):
-                own = _chunk_of(weights, chunk, is_integer)
-                sums = _add_rows(
-                    sums, data, offsets[chunk] + x * pitch, pitch, own, zero_point, scale, storage
-                )
-            totals = _paired_totals(sums)
-        store(logits, x, convert(totals - bias, np.float32) * logit_scale)
-        x += ROWS
+    row, count = locate(field, y, 0, 0, 0), field.count
+    for first in range(PARTS):
+        for group in range(start, end, PLANE_PIXELS):
+            x = min(group, width - PLANE_PIXELS)
+            sums, channel = _zeros(scale, PLANE_PIXELS, is_integer), first
+            while channel < count:
+                raw = fetch(data, row + x * storage.size + channel * plane, PLANE_PIXELS, storage)
+                sums += _products(raw, weights[channel], zero_point, scale, storage)
+                channel += PARTS
+            store(partials, first * width + x, sums - basis.bias if first == 0 else sums)
+    for x in range(start, end, ROWS):
+        even = load(partials, x, ROWS) + load(partials, 2 * width + x, ROWS)
+        odd = load(partials, width + x, ROWS) + load(partials, 3 * width + x, ROWS)
+        store(logits, x - start, (even + odd) * basis.logit_scale)
 
 
 @fused
@@ -211,9 +206,11 @@ def fill(
         start, run_end = left, first_run_end
         while start < right:
             end, rest = min(right, run_end), part(logits, done, len(logits) - done)
-            if basis.walk == Walk.SCALAR.value or start + ROWS > min(run_end, basis.width):
+            if basis.walk == Walk.PLANES.value:
+                _fill_planes(basis, y, start, end, rest, storage, is_integer)
+            elif basis.walk == Walk.SCALAR.value or start + ROWS > min(run_end, basis.width):
                 _fill_pixels(basis, y, start, end, rest)
             else:
-                _fill_run(basis, y, start, end, rest, storage, is_integer)
+                _fill_rows(basis, y, start, end, rest, storage, is_integer)
             done += end - start
             start, run_end = end, run_end + basis.run_width

@@ -12,7 +12,19 @@ import numpy as np
 
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import I32, Span, blank_span, struct
-from boxdecode.jit.vectors import any_lane, convert, fill_bytes, larger, load, smaller, splat, store, view
+from boxdecode.jit.vectors import (
+    any_lane,
+    convert,
+    fill_bytes,
+    larger,
+    load,
+    maximum,
+    minimum,
+    smaller,
+    splat,
+    store,
+    view,
+)
 
 _LANES = 8
 _LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _LABEL, _BLOCK = range(0, 7 * _LANES, _LANES)
@@ -88,9 +100,11 @@ def forget(state: Suppressor) -> None:
 @fused
 def _block_suppresses(blocks: Span[float], block: int, box: Rectangle, threshold: float) -> bool:
     at = block * _BLOCK
-    width = smaller(load(blocks, at + _RIGHT, _LANES), box.right) - larger(load(blocks, at, _LANES), box.left)
-    top = larger(load(blocks, at + _TOP, _LANES), box.top)
-    overlap = larger(width, 0.0) * (smaller(load(blocks, at + _BOTTOM, _LANES), box.bottom) - top)
+    width = minimum(load(blocks, at + _RIGHT, _LANES), box.right) - maximum(
+        load(blocks, at, _LANES), box.left
+    )
+    top = maximum(load(blocks, at + _TOP, _LANES), box.top)
+    overlap = larger(width, 0.0) * (minimum(load(blocks, at + _BOTTOM, _LANES), box.bottom) - top)
     hits = overlap > (load(blocks, at + _AREA, _LANES) + box.area - overlap) * threshold
     return bool(any_lane(hits) and any_lane(hits & (load(blocks, at + _LABEL, _LANES) == box.label)))
 

@@ -34,39 +34,69 @@ class Field(ctypes.Structure):
 
 
 @fused
+def _cell(field: Field, y: int, x: int) -> tuple[int, int, int]:
+    terms, at = field.cell_terms, 3 * (y * field.width + x)
+    return terms[at], terms[at + 1], terms[at + 2]
+
+
+@fused
+def _tiled_offset(cell: tuple[int, int, int], terms: Span[int], value: int) -> int:
+    return cell[0] + terms[4 * value] + cell[1] * terms[4 * value + 1] + cell[2] * terms[4 * value + 2]
+
+
+@fused
 def locate(field: Field, y: int, x: int, anchor: int, channel: int) -> int:
-    if len(field.cell_terms) == 0:
-        cell_offset = field.origin + y * field.row_stride + x * field.column_stride
-        return cell_offset + anchor * field.anchor_stride + channel * field.channel_stride
-    cells, cell = field.cell_terms, 3 * (y * field.width + x)
-    terms, term = field.channel_terms, 4 * (anchor * field.count + channel)
-    return cells[cell] + terms[term] + cells[cell + 1] * terms[term + 1] + cells[cell + 2] * terms[term + 2]
+    if len(field.cell_terms):
+        return _tiled_offset(_cell(field, y, x), field.channel_terms, anchor * field.count + channel)
+    cell_offset = field.origin + y * field.row_stride + x * field.column_stride
+    return cell_offset + anchor * field.anchor_stride + channel * field.channel_stride
+
+
+@fused
+def _read_run(field: Field, offset: int, run: int, values: Span[F32], done: int, storage: Storage) -> None:
+    """Evenly spaced elements. The last vector overlaps the one before."""
+    data, stride, zero_point, scale = (
+        field.source[0].data,
+        field.channel_stride,
+        field.zero_point,
+        field.scale,
+    )
+    step = 0
+    if run >= _WIDE and stride == storage.lane_stride:
+        while step < run:
+            step = min(step, run - _WIDE)
+            raws = fetch(data, offset + step * stride, _WIDE, storage)
+            store(values, done + step, to_values(raws, zero_point, scale, storage))
+            step += _WIDE
+    elif run >= ROWS:
+        while step < run:
+            step = min(step, run - ROWS)
+            gathered = fetch_rows(data, offset + step * stride, stride, 0, storage)
+            store(values, done + step, to_values(gathered, zero_point, scale, storage))
+            step += ROWS
+    else:
+        while step < run:
+            values[done + step] = to_values(
+                fetch(data, offset + step * stride, 0, storage), zero_point, scale, storage
+            )
+            step += 1
 
 
 @kernel
 def read(field: Field, y: int, x: int, anchor: int, values: Span[F32], storage: Storage) -> None:
-    data, count, zero_point, scale = field.source[0].data, field.count, field.zero_point, field.scale
-    stride = field.channel_stride
-    done = 0
+    if len(field.cell_terms) == 0:
+        _read_run(field, locate(field, y, x, anchor, 0), field.count, values, 0, storage)
+        return
+    data, zero_point, scale = field.source[0].data, field.zero_point, field.scale
+    cell, terms, count, done = _cell(field, y, x), field.channel_terms, field.count, 0
     while done < count:
-        offset = locate(field, y, x, anchor, done)
-        run = field.channel_terms[4 * (anchor * count + done) + 3] if len(field.cell_terms) else count
-        if run >= _WIDE and stride == storage.lane_stride:
-            step = 0
-            while step < run:
-                step = min(step, run - _WIDE)  # The last vector overlaps the one before.
-                raws = fetch(data, offset + step * stride, _WIDE, storage)
-                store(values, done + step, to_values(raws, zero_point, scale, storage))
-                step += _WIDE
-        elif run >= ROWS:
-            step = 0
-            while step < run:
-                step = min(step, run - ROWS)
-                gathered = fetch_rows(data, offset + step * stride, stride, 0, storage)
-                store(values, done + step, to_values(gathered, zero_point, scale, storage))
-                step += ROWS
+        offset, run = (
+            _tiled_offset(cell, terms, anchor * count + done),
+            terms[4 * (anchor * count + done) + 3],
+        )
+        if run == _WIDE:  # a whole block
+            store(values, done, to_values(fetch(data, offset, _WIDE, storage), zero_point, scale, storage))
+            done += _WIDE
         else:
-            for step in range(run):
-                raw = fetch(data, offset + step * stride, 0, storage)
-                values[done + step] = to_values(raw, zero_point, scale, storage)
-        done += run
+            _read_run(field, offset, run, values, done, storage)
+            done += run

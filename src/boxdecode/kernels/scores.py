@@ -4,7 +4,17 @@ import math
 
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import F32, Span
-from boxdecode.jit.vectors import any_lane, fold_max, fold_sum, lane_bits, larger, load, lowest_bit, splat
+from boxdecode.jit.vectors import (
+    any_lane,
+    fold_max,
+    fold_sum,
+    lane_bits,
+    larger,
+    load,
+    lowest_bit,
+    opaque,
+    splat,
+)
 from boxdecode.kernels.job import Head, Job, Rule, Site, place, read_at, suspect
 from boxdecode.kernels.mathematics import INFINITY, NAN, ONE, ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.order import heap_push, key_index, key_score, make_key
@@ -14,7 +24,7 @@ CLASS_LANES = 8
 
 @fused
 def _highest(row: Span[F32]) -> F32:
-    best = splat(-INFINITY, CLASS_LANES)
+    best = splat(opaque(-INFINITY), CLASS_LANES)
     for start in range(0, len(row), CLASS_LANES):
         best = larger(load(row, start, CLASS_LANES), best)
     value: F32 = fold_max(best, CLASS_LANES)[0]

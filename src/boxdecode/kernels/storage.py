@@ -11,7 +11,7 @@ import numpy as np
 
 from boxdecode.jit.inline import inline
 from boxdecode.jit.values import join
-from boxdecode.jit.vectors import Region, Vector, transpose, where
+from boxdecode.jit.vectors import IS_ARM, Region, Vector, opaque, transpose, where
 
 ROWS = 8
 PROBE_BYTES = 128
@@ -111,7 +111,7 @@ def to_values(raw: Vector, zero_point: float, scale: float, storage: Storage) ->
     if storage.dtype == "float32":
         return raw
     if storage.dtype == "bfloat16":
-        if not raw.lanes:
+        if IS_ARM or not raw.lanes:  # NEON widens and shifts in one instruction.
             return (raw.astype(np.int32) << 16).view(np.float32)
         return transpose(join([raw ^ raw, raw]), 2).view(np.float32)
     if storage.dtype == "float16":
@@ -167,7 +167,9 @@ def as_raw(item: Any, storage: Storage) -> Any:
 
 @inline
 def lowest_key(like: Vector) -> Vector:
-    return like.match(-np.inf if like.dtype.kind == "f" else np.iinfo(like.dtype).min)[1]
+    if like.dtype.kind == "f":
+        return opaque(like.match(-np.inf)[1])
+    return like.match(np.iinfo(like.dtype).min)[1]
 
 
 @inline

@@ -1,16 +1,17 @@
-"""Cut a port's scores into the strips and windows that `kernels.scan` walks."""
+"""Cut a port's scores into the strips and windows that `kernels.peaks` walks."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from boxdecode.checks import Array, frozen
-from boxdecode.kernels.scan import Strip, Walk, Window
+from boxdecode.kernels.gate import Strip, Walk, Window
 from boxdecode.kernels.storage import PROBE_BYTES, PROBE_PERIOD, ROWS, Storage
 from boxdecode.tensors.layouts import BLOCK, Layout, Strided, Tiled
 from boxdecode.tensors.port import Port
 
 _STRETCH = 4096  # bytes
+_STRETCH_CELLS = 256
 _SMALL_TILE = 2**16
 
 
@@ -47,7 +48,7 @@ def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, int]:
         )
         return firsts, int((bits & 1) @ (1 << lane))
     is_all_scores = channels.size * storage.size == pitch == (np.ptp(channels) + 1) * storage.size
-    if isinstance(layout, Strided) and is_all_scores and ROWS * pitch >= PROBE_BYTES:
+    if isinstance(layout, Strided) and is_all_scores:
         return firsts[:1], (1 << storage.probe_lanes) - 1
     return firsts[:0], 0
 
@@ -80,7 +81,9 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
         for parts in zip(*own, strict=True)
     )
     if len(probes) == 1:
-        cells = _cut_runs(cells, counts // split, ROWS * -(-_STRETCH // (ROWS * layout.pitch)))
+        cells = _cut_runs(
+            cells, counts // split, min(ROWS * -(-_STRETCH // (ROWS * layout.pitch)), _STRETCH_CELLS)
+        )
         counts = np.diff(cells, append=height * width) * split
     offsets = layout.offsets(*np.divmod(cells[:, None], width), firsts)
     distinct, kinds = np.unique(offsets - offsets[:, :1], axis=0, return_inverse=True)
@@ -95,7 +98,7 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
     if len(probes):  # Reading a small strip straight through is quicker than group by group.
         is_stretch = (np.diff(offsets[:, -len(probes) :]) == (counts * pitch)[:, None]).all(axis=1)
         sizes = len(probes) * counts * pitch
-        strips["stretch"] = np.where(is_stretch & (sizes <= _SMALL_TILE), sizes, 0)
+        strips["stretch"] = np.where(is_stretch & (sizes >= PROBE_BYTES) & (sizes <= _SMALL_TILE), sizes, 0)
     if isinstance(layout, Strided) and (walk == Walk.ROWS or len(probes)):
         strips = _stop_at_end(strips, layout.nbytes - offsets.max(axis=1) - lanes * layout.itemsize)
     strips["walk"][strips["count"] < ROWS] = Walk.SCALAR

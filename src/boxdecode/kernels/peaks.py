@@ -1,0 +1,182 @@
+"""Find each anchor's *peak*, its best raw score. Most of a frame's time is spent here."""
+
+from boxdecode.jit.compiler import fused
+from boxdecode.jit.vectors import (
+    Region,
+    Vector,
+    address_of,
+    any_lane,
+    column_max,
+    fold_max,
+    lanes_of,
+    larger,
+    load,
+    lowest_bit,
+    quotient,
+    repeat,
+    splat,
+    store,
+    where,
+)
+from boxdecode.kernels.gate import Gate, Strip, Walk
+from boxdecode.kernels.storage import (
+    PROBE_BYTES,
+    PROBE_PERIOD,
+    ROWS,
+    Storage,
+    fetch,
+    fetch_probe,
+    fetch_rows,
+    lowest_key,
+    to_keys,
+    to_probe,
+)
+
+PEAK_PADDING = 128  # Whole vectors of peaks are read and written.
+_PERIODS = PROBE_BYTES // PROBE_PERIOD
+
+
+@fused
+def _may_pass(
+    gate: Gate, strip: Strip, offset: int, size: int, probes: int, cutoff: Vector, storage: Storage
+) -> bool:
+    """A rough test with whole vectors, of `size` bytes at each probe. Most bytes get no other look."""
+    data, first_probe = gate.source[0].data, strip.first_window + strip.anchors * strip.windows
+    least, is_solid = to_probe(cutoff, storage), strip.probe_mask == (1 << storage.probe_lanes) - 1
+    best = repeat(splat(lowest_key(least), storage.probe_lanes), _PERIODS)
+    for index in range(first_probe, first_probe + probes):
+        start = offset + gate.windows[index].offset
+        last = start + size - PROBE_BYTES
+        best = larger(fetch_probe(data, start, cutoff, storage), best)
+        # Where every lane counts, the rest can be read from aligned addresses.
+        start += PROBE_BYTES - ((address_of(data) + start) & (64 - storage.size) if is_solid else 0)
+        while start < last:
+            best = larger(fetch_probe(data, start, cutoff, storage), best)
+            start += PROBE_BYTES
+        if size > PROBE_BYTES:
+            best = larger(fetch_probe(data, last, cutoff, storage), best)
+    passes = column_max(best, _PERIODS) >= least
+    return bool(any_lane(passes) and any_lane(passes & lanes_of(strip.probe_mask, storage.probe_lanes)))
+
+
+@fused
+def _next_suspect(gate: Gate, strip: Strip, cell: int, cutoff: Vector, storage: Storage) -> int:
+    """The first group of cells from here on that may pass."""
+    while cell < strip.count:
+        cell = min(cell, strip.count - ROWS)
+        offset = strip.offset + cell * strip.pitch
+        if _may_pass(gate, strip, offset, ROWS * strip.pitch, strip.probes, cutoff, storage):
+            break
+        cell += ROWS
+    return cell
+
+
+@fused
+def _row_peaks(gate: Gate, strip: Strip, offset: int, first: int, cutoff: Vector, storage: Storage) -> Vector:
+    data, lanes, pitch = gate.source[0].data, storage.row_lanes, strip.pitch
+    best = nothing = repeat(splat(lowest_key(cutoff), lanes), ROWS)
+    for index in range(first, first + strip.windows):
+        window = gate.windows[index]
+        keys = to_keys(fetch_rows(data, offset + window.offset, pitch, lanes, storage), storage)
+        if window.mask != (1 << lanes) - 1:
+            keys = where(repeat(lanes_of(window.mask, lanes), ROWS), keys, nothing)
+        best = larger(keys, best)
+    if any_lane(column_max(best, ROWS) >= to_keys(cutoff, storage)):
+        return fold_max(best, lanes)
+    return splat(lowest_key(cutoff), ROWS)
+
+
+@fused
+def _gathered_peaks(
+    gate: Gate, strip: Strip, offset: int, first: int, cutoff: Vector, storage: Storage
+) -> Vector:
+    best = splat(lowest_key(cutoff), ROWS)
+    for index in range(first, first + strip.windows):
+        start = (
+            offset + gate.windows[index].offset + lowest_bit(gate.windows[index].mask) * storage.lane_stride
+        )
+        best = larger(to_keys(fetch_rows(gate.source[0].data, start, strip.pitch, 0, storage), storage), best)
+    return best
+
+
+@fused
+def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+    cell, anchors, can_probe = 0, strip.anchors, strip.probes > 0 and ROWS * strip.pitch >= PROBE_BYTES
+    while True:
+        cell = _next_suspect(gate, strip, cell, cutoff, storage) if can_probe else cell
+        if cell >= strip.count:
+            return
+        cell = min(cell, strip.count - ROWS)  # Seeing a cell twice does not change its peaks.
+        offset = strip.offset + cell * strip.pitch
+        for anchor in range(anchors):
+            first, peak = (
+                strip.first_window + anchor * strip.windows,
+                strip.first_peak + cell * anchors + anchor,
+            )
+            if strip.walk == Walk.ROWS.value:
+                found = _row_peaks(gate, strip, offset, first, cutoff, storage)
+            else:
+                found = _gathered_peaks(gate, strip, offset, first, cutoff, storage)
+            if anchors == 1:
+                store(peaks, peak, found)
+            elif any_lane(found >= to_keys(cutoff, storage)):
+                for row in range(ROWS):
+                    peaks[peak + row * anchors] = found[row]
+        cell += ROWS
+
+
+@fused
+def _walk_planes(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
+    """Four planes at a time: few enough streams for the prefetcher, and few stores."""
+    data, windows, count = gate.source[0].data, gate.windows, strip.count
+    lanes, first_peak, last = storage.plane_lanes, strip.first_peak, strip.first_window + strip.windows - 1
+    for index in range(strip.first_window, last + 1, 4):
+        one = strip.offset + windows[index].offset
+        two = strip.offset + windows[min(index + 1, last)].offset
+        three = strip.offset + windows[min(index + 2, last)].offset
+        four = strip.offset + windows[min(index + 3, last)].offset
+        anchor = 0
+        while anchor < count:
+            anchor = min(anchor, count - lanes)
+            offset = anchor * storage.size
+            best = load(peaks, first_peak + anchor, lanes)
+            best = larger(to_keys(fetch(data, one + offset, lanes, storage), storage), best)
+            best = larger(to_keys(fetch(data, two + offset, lanes, storage), storage), best)
+            best = larger(to_keys(fetch(data, three + offset, lanes, storage), storage), best)
+            best = larger(to_keys(fetch(data, four + offset, lanes, storage), storage), best)
+            store(peaks, first_peak + anchor, best)
+            anchor += lanes
+
+
+@fused
+def _walk_scalars(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
+    data, pitch, anchors = gate.source[0].data, strip.pitch, strip.anchors
+    for index in range(anchors * strip.windows):
+        window, first_peak = (
+            gate.windows[strip.first_window + index],
+            strip.first_peak + quotient(index, strip.windows),
+        )
+        mask = window.mask
+        while mask:
+            offset = strip.offset + window.offset + lowest_bit(mask) * storage.lane_stride
+            for cell in range(strip.count):
+                key = to_keys(fetch(data, offset + cell * pitch, 0, storage), storage)
+                peaks[first_peak + cell * anchors] = larger(key, peaks[first_peak + cell * anchors])
+            mask &= mask - 1
+
+
+@fused
+def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+    """As keys. A peak below the cutoff may be left at the lowest key."""
+    for start in range(
+        0, gate.anchors * (1 + gate.has_background) + storage.plane_lanes, storage.plane_lanes
+    ):
+        store(peaks, start, splat(lowest_key(cutoff), storage.plane_lanes))
+    for index in range(len(gate.strips)):
+        strip = gate.strips[index]
+        if strip.walk == Walk.SCALAR.value:
+            _walk_scalars(gate, strip, peaks, storage)
+        elif strip.walk == Walk.PLANES.value:
+            _walk_planes(gate, strip, peaks, storage)
+        elif not strip.stretch or _may_pass(gate, strip, strip.offset, strip.stretch, 1, cutoff, storage):
+            _walk_groups(gate, strip, peaks, cutoff, storage)
