@@ -102,6 +102,8 @@ def nms():
             "powerboxes": lambda: powerboxes.nms(boxes, wide, 0.5, 0),  # noqa: B023
             "powerboxes rtree": lambda: powerboxes.rtree_nms(boxes, wide, 0.5, 0),  # noqa: B023
         }
+        if count > 10_000:  # These are quadratic, and would take from a second to over a minute a call.
+            del peers["OpenCV"], peers["ONNX Runtime"], peers["powerboxes"]
         if python := os.environ.get("LSNMS_PYTHON"):
             peers["lsnms"] = _lsnms(python, boxes, scores, 0.5)
         for name, peer in peers.items():

@@ -135,7 +135,7 @@ def _check_outputs(outputs: Any, needed: Sequence[TensorSpec]) -> None:
         name, size = f"outputs[{index}]", wanted.dtype.itemsize
         if (shape := checked_shape(name, spec)) != wanted.shape:
             raise checks.refusal(f"{name}.shape", shape, f"give {wanted.shape} for the {OUTPUT_NAMES[index]}")
-        checked_dtype(f"{name}.dtype", spec.dtype, (wanted.dtype,))
+        checked_dtype(f"{name}.dtype", spec.dtype, [wanted.dtype.name])
         steps = zip(shape, checked_strides(name, spec, shape, size), dense_strides(shape, size), strict=True)
         if spec.layout is not None or any(length > 1 and step != dense for length, step, dense in steps):
             raise checks.refusal(name, spec.layout or spec.strides, "an output must be dense and contiguous")

@@ -2,6 +2,7 @@
 
 import threading
 from ctypes import addressof
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,56 +10,66 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.jit.compiler import entry, routine
+from boxdecode.jit.compiler import entry
 from boxdecode.jit.structs import span
-from boxdecode.kernels.box_list import BoxList, suppress
-from boxdecode.kernels.nms import admit, new_suppressor, rounded_threshold
-from boxdecode.kernels.order import new_queue
+from boxdecode.kernels.box_list import INDEX_BITS, INDEX_MASK, OUT_OF_ORDER, BoxList, list_keys, suppress
+from boxdecode.kernels.nms import new_suppressor, rounded_threshold
 
-BOX_LIMIT = 2**22
-_SMALL = 2048  # Each thread keeps scratch for this many: making it would take longer than the work.
+BOX_LIMIT = 2**INDEX_BITS
+_SMALL = 2**14  # Each thread keeps scratch for this many: making it could take longer than the work.
+_FLOATS = _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _threads = threading.local()
 
 
-def _new_scratch(capacity: int) -> tuple[BoxList, Array]:
-    kept = np.empty(capacity + 1, np.int64)
-    return BoxList(new_queue(capacity), new_suppressor(capacity, 0), routine(admit), span(kept)), kept
+class _Scratch:
+    def __init__(self, capacity: int) -> None:
+        self.keys = np.empty(capacity, np.int64)
+        self._state = BoxList(new_suppressor(capacity, 0), span(self.keys))
+        self.address, self.list_keys, self.suppress = (
+            addressof(self._state),
+            entry(list_keys, release_gil=False),
+            entry(suppress),
+        )
 
 
-def _scratch(count: int) -> tuple[BoxList, Array]:
-    if count > _SMALL:
-        return _new_scratch(count)
-    if not hasattr(_threads, "scratch"):
-        _threads.scratch = _new_scratch(_SMALL)
-    scratch: tuple[BoxList, Array] = _threads.scratch
-    return scratch
-
-
-def _array(field: str, value: Any, shape: tuple[int, ...] | None = None) -> Array:
+def _array(field: str, value: Any) -> Array:
     try:
         array = np.asarray(value)
     except (TypeError, ValueError):
         raise checks.refusal(field, value, "give an array of numbers") from None
     if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
         raise BoxDecodeError(field, f"got {array.dtype} values; give real numbers")
-    if shape is not None and array.shape != shape:
-        raise BoxDecodeError(field, f"got shape {array.shape}; give one value for each box, {shape}")
     return array
 
 
-def _float32_scores(scores: Array) -> Array:
-    """Scores that float32 might tie are replaced by their ranks."""
-    if scores.dtype.itemsize < 4 or scores.dtype == np.float32:
-        return np.ascontiguousarray(scores, np.float32)
-    return np.where(np.isfinite(scores), np.unique(scores, return_inverse=True)[1], np.nan).astype(np.float32)
+def _as_floats(field: str, value: Any) -> Array:
+    array = _array(field, value)
+    if array.size > 4 * BOX_LIMIT:
+        raise BoxDecodeError(field, f"got shape {array.shape}; give at most {BOX_LIMIT:,} boxes")
+    is_narrow = array.itemsize < 4 or array.dtype.name == "float32"
+    return np.asarray(array, _FLOAT32 if is_narrow else _FLOAT64, order="C")
 
 
-def _labels(class_id: Array) -> Array:
+def _not_a_column(field: str, array: Array, count: int) -> BoxDecodeError:
+    return BoxDecodeError(field, f"got shape {array.shape}; give one value for each of the {count} boxes")
+
+
+def _as_labels(given: Any, count: int) -> Array:
+    class_id = _array("class_id", given)
+    if class_id.shape != (count,):
+        raise _not_a_column("class_id", class_id, count)
     if class_id.dtype.kind not in "iu" and (class_id != np.floor(class_id)).any():
         raise BoxDecodeError("class_id", "got a fraction or a NaN; give whole numbers")
-    if class_id.dtype.kind not in "iu" or max(-int(class_id.min()), int(class_id.max())) > 2**53:
-        class_id = np.unique(class_id, return_inverse=True)[1]  # The kernel compares them as float64.
-    return np.ascontiguousarray(class_id, np.int64)
+    is_small = class_id.dtype.kind in "iu" and (class_id.itemsize < 8 or not (class_id >> 53).any())
+    # The kernel compares them as float64.
+    return np.ascontiguousarray(
+        class_id if is_small else np.unique(class_id, return_inverse=True)[1], np.int64
+    )
+
+
+@lru_cache(maxsize=64)
+def _threshold(iou: float, float_size: int) -> float:
+    return rounded_threshold(checks.fraction("iou", iou), np.float64 if float_size == 8 else np.float32)
 
 
 def nms(xyxy: Any, scores: Any, iou: float = 0.45, class_id: Any = None) -> Array:
@@ -68,21 +79,28 @@ def nms(xyxy: Any, scores: Any, iou: float = 0.45, class_id: Any = None) -> Arra
     other. A box that is empty, inverted, not finite or beyond 2^24 is never kept, nor is a score that is
     not finite.
     """
-    boxes, iou = _array("xyxy", xyxy), checks.fraction("iou", iou)
-    if boxes.shape != (0,) and (boxes.ndim != 2 or boxes.shape[1] != 4 or len(boxes) > BOX_LIMIT):
-        raise BoxDecodeError("xyxy", f"got shape {boxes.shape}; give (N, 4), with N up to {BOX_LIMIT:,}")
-    count = len(boxes)
-    scores = _float32_scores(_array("scores", scores, (count,)))
-    labels = None if class_id is None else _array("class_id", class_id, (count,))
-    if not count:
-        return np.empty(0, np.int64)
-    labels = None if labels is None else _labels(labels)
-    state, kept = _scratch(count)
-    state.suppressor.threshold = rounded_threshold(
-        iou, np.float32 if boxes.dtype.itemsize <= 4 else np.float64
-    )
-    boxes = np.ascontiguousarray(boxes, np.float64)
-    total = entry(suppress)(
-        addressof(state), count, id(boxes), id(scores), 0 if labels is None else id(labels)
-    )
-    return kept[:total].copy()
+    # For a hundred boxes, a few calls here cost as much as the work, so usual arguments make none.
+    if type(xyxy) is not np.ndarray or xyxy.dtype not in _FLOATS or not xyxy.flags.c_contiguous:
+        xyxy = _as_floats("xyxy", xyxy)
+    if type(scores) is not np.ndarray or scores.dtype not in _FLOATS or not scores.flags.c_contiguous:
+        scores = _as_floats("scores", scores)
+    count = xyxy.size >> 2
+    if (xyxy.shape != (count, 4) and xyxy.shape != (0,)) or count > BOX_LIMIT:
+        raise BoxDecodeError("xyxy", f"got shape {xyxy.shape}; give (N, 4), with N up to {BOX_LIMIT:,}")
+    if scores.shape != (count,):
+        raise _not_a_column("scores", scores, count)
+    labels = None if class_id is None else _as_labels(class_id, count)
+    threshold = _threshold(iou if type(iou) is float else checks.fraction("iou", iou), xyxy.itemsize)
+
+    scratch = _Scratch(count) if count > _SMALL else getattr(_threads, "scratch", None)
+    if scratch is None:
+        scratch = _threads.scratch = _Scratch(_SMALL)
+    address, labels_id = scratch.address, 0 if labels is None else id(labels)
+    valid = scratch.list_keys(address, count, id(xyxy), xyxy.itemsize, id(scores), scores.itemsize)
+    keys = scratch.keys[:valid]
+    keys.sort()
+    kept = scratch.suppress(address, valid, labels_id, threshold)
+    if kept == OUT_OF_ORDER:  # Some scores differ only in the bits that keys leave out.
+        keys[:] = keys[np.argsort(-scores[keys & INDEX_MASK], kind="stable")]
+        kept = scratch.suppress(address, valid, labels_id, threshold)
+    return keys[:kept].copy()

@@ -13,7 +13,7 @@ from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.cli.files import read_labels
 from boxdecode.errors import BoxDecodeError
-from boxdecode.tensors.dtypes import BFLOAT16
+from boxdecode.tensors.dtypes import bfloat16
 
 _SETTINGS = ("model_size", "export", "names", "anchors", "priors")
 _IMAGE_SIZES = ("image_size", "original_size")
@@ -50,7 +50,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
         mend = "give a whole .npz or .npy without pickled objects, or describe raw bytes with --layout"
         raise BoxDecodeError(str(path), f"cannot read it ({str(error)[:100]}); {mend}") from error
     # NumPy saves BF16 as two opaque bytes.
-    return {name: array.view(BFLOAT16) if array.dtype == "V2" else array for name, array in arrays.items()}
+    return {name: array.view(bfloat16()) if array.dtype == "V2" else array for name, array in arrays.items()}
 
 
 def stated(flags: Mapping[str, Any]) -> dict[str, Any]:

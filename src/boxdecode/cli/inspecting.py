@@ -24,7 +24,7 @@ NOT_READABLE = 1
 
 def _describe(name: object, array: Array, entry: Any) -> tuple[list[object], list[str]]:
     """A row of the table, and what looks wrong."""
-    if array.dtype not in DTYPES or not array.size:
+    if array.dtype.name not in DTYPES or not array.size:
         return [name, array.dtype, array.shape, "", "", ""], []
     has_scale = entry is not None and is_quantized(array.dtype)
     quantization = (

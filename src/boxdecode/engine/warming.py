@@ -32,6 +32,7 @@ _ENTRIES: tuple[Callable[..., Any], ...] = (
     upsample.paint,
     box_list.suppress,
 )
+_WITH_GIL: tuple[Callable[..., Any], ...] = (bind.bind, box_list.list_keys)
 _ROUTINES: tuple[Callable[..., Any], ...] = (nms.admit, scores.rescore, scores.next_label)
 
 
@@ -40,7 +41,7 @@ def compile_steps(dtypes: Iterable[str]) -> list[Callable[[], Any]]:
     formulas = [
         member for name, member in vars(boxes).items() if name[0] != "_" and _is_kernel_of(boxes, member)
     ]
-    steps: list[Callable[[], Any]] = [partial(entry, bind.bind, release_gil=False)]
+    steps: list[Callable[[], Any]] = [partial(entry, kernel, release_gil=False) for kernel in _WITH_GIL]
     steps += [partial(entry, kernel) for kernel in _ENTRIES]
     steps += [partial(routine, kernel) for kernel in (*_ROUTINES, *formulas)]
     for dtype in dtypes:

@@ -72,7 +72,6 @@ class DiskCache(NullCache):  # type: ignore[misc]
         return f"{self._function}.{_SOURCES}.{variant}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         for folder in _folders():
             with suppress(OSError):
                 sealed = (folder / self._file_name(signature, context.codegen())).read_bytes()

@@ -74,7 +74,7 @@ def _word(address: int) -> int:
 @fused
 def array_bytes(array: int, size: int) -> Span[U8]:
     """The first bytes of a contiguous array, given its id. `array.ctypes` would cost a microsecond."""
-    data: Span[U8] = bytes_at(_word(array + _DATA) if array else 0, size)
+    data: Span[U8] = bytes_at(_word(array + _DATA), size)
     return data
 
 

@@ -1,57 +1,84 @@
-"""NMS over boxes that the caller has decoded: the kernel behind `boxdecode.nms`."""
+"""NMS over boxes that the caller has decoded: the kernels behind `boxdecode.nms`.
+
+They take the ids of contiguous arrays. All the boxes will be visited, so NumPy sorts the keys in between.
+"""
 
 import ctypes
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from boxdecode.jit.compiler import kernel
-from boxdecode.jit.structs import Span, struct
-from boxdecode.jit.vectors import view
+from boxdecode.jit.compiler import fused, kernel
+from boxdecode.jit.structs import U8, Span, struct
+from boxdecode.jit.vectors import Vector, convert, load, view
 from boxdecode.kernels.bind import array_bytes
 from boxdecode.kernels.boxes import is_in_range
-from boxdecode.kernels.nms import Suppressor, candidate, forget
-from boxdecode.kernels.order import EXHAUSTED, Queue, key_index, make_signed_key, peek, restart
+from boxdecode.kernels.nms import Suppressor, admit, candidate, forget
+
+INDEX_BITS = 22  # A key is the top of a float64 score above an index. That holds any float32 exactly.
+INDEX_MASK = 2**INDEX_BITS - 1
+OUT_OF_ORDER = -1
 
 
 @struct
 class BoxList(ctypes.Structure):
-    queue: Queue
     suppressor: Suppressor
-    admit: Callable[[Suppressor], bool]
-    kept: Span[int]
+    keys: Span[int]
+    boxes: Span[U8]
+    scores: Span[U8]
+    has_wide_boxes: bool
+    has_wide_scores: bool
+
+
+@fused
+def _corners(state: BoxList, index: int) -> Vector:
+    if state.has_wide_boxes:
+        return load(view(state.boxes, np.float64), 4 * index, 4)
+    return convert(load(view(state.boxes, np.float32), 4 * index, 4), np.float64)
+
+
+@fused
+def _score(state: BoxList, index: int) -> float:
+    score: float = (
+        view(state.scores, np.float64)[index]
+        if state.has_wide_scores
+        else view(state.scores, np.float32)[index]
+    )
+    return score
 
 
 @kernel
-def suppress(state: BoxList, count: int, boxes_id: int, scores_id: int, labels_id: int) -> int:
-    """Takes the ids of float64 corners, float32 scores and int64 labels (0 for none)."""
-    boxes, scores = (
-        view(array_bytes(boxes_id, 32 * count), np.float64),
-        view(array_bytes(scores_id, 4 * count), np.float32),
-    )
-    labels, queue, total = view(array_bytes(labels_id, 8 * count), np.int64), state.queue, 0
+def list_keys(
+    state: BoxList, count: int, boxes_id: int, box_size: int, scores_id: int, score_size: int
+) -> int:
+    """Note the arrays and their floats' sizes, write a key for each valid box, and return how many."""
+    state.boxes, state.has_wide_boxes = array_bytes(boxes_id, 4 * count * box_size), box_size == 8
+    state.scores, state.has_wide_scores = array_bytes(scores_id, count * score_size), score_size == 8
+    keys, total = state.keys, 0
     for index in range(count):
-        left, top, right, bottom = (
-            boxes[4 * index],
-            boxes[4 * index + 1],
-            boxes[4 * index + 2],
-            boxes[4 * index + 3],
-        )
-        is_valid = (right > left) & (bottom > top) & math.isfinite(scores[index])
-        queue.keys[total] = make_signed_key(scores[index], index)
-        total += is_valid & is_in_range(left, top, right, bottom, (right - left) * (bottom - top))
-    restart(queue, total, total)
-    forget(state.suppressor)
-    kept = 0
-    while peek(queue) != EXHAUSTED:
-        index = key_index(queue.keys[queue.taken])
-        queue.taken += 1
-        box = candidate(state.suppressor)
-        box.left, box.top = boxes[4 * index], boxes[4 * index + 1]
-        box.right, box.bottom = boxes[4 * index + 2], boxes[4 * index + 3]
-        box.area = (box.right - box.left) * (box.bottom - box.top)
-        box.label = labels[index] if labels_id else 0
-        state.kept[kept] = index
-        kept += state.suppressor.threshold >= 1 or state.admit(state.suppressor)
+        box, score = _corners(state, index), _score(state, index)
+        width, height, magnitude = box[2] - box[0], box[3] - box[1], view(abs(score), np.int64) & ~INDEX_MASK
+        keys[total] = (magnitude if score < 0 else -magnitude) | index
+        is_valid = (width > 0) & (height > 0) & math.isfinite(score)
+        total += is_valid & is_in_range(box[0], box[1], box[2], box[3], width * height)
+    return total
+
+
+@kernel
+def suppress(state: BoxList, count: int, labels_id: int, threshold: float) -> int:
+    """Replace the sorted keys by the indices kept, and return how many. Labels are int64, or 0 for none."""
+    suppressor, keys, kept = state.suppressor, state.keys, 0
+    for position in range(1, count if state.has_wide_scores else 0):
+        if _score(state, keys[position] & INDEX_MASK) > _score(state, keys[position - 1] & INDEX_MASK):
+            return OUT_OF_ORDER
+    suppressor.threshold = threshold
+    forget(suppressor)
+    for position in range(count):
+        index = keys[position] & INDEX_MASK
+        corners, box = _corners(state, index), candidate(suppressor)
+        box.left, box.top, box.right, box.bottom = corners[0], corners[1], corners[2], corners[3]
+        box.area = (corners[2] - corners[0]) * (corners[3] - corners[1])
+        box.label = view(array_bytes(labels_id, 8 * (index + 1)), np.int64)[index] if labels_id else 0
+        keys[kept] = index
+        kept += threshold >= 1 or admit(suppressor)
     return kept

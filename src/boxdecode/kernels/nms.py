@@ -229,7 +229,7 @@ def candidate(state: Suppressor) -> Rectangle:
     return state.rectangles[state.count]
 
 
-@kernel
+@fused
 def admit(state: Suppressor) -> bool:
     """Keep the candidate unless a kept box of its class overlaps it too much."""
     box = candidate(state)

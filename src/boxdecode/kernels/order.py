@@ -10,7 +10,7 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.inline import inline
 from boxdecode.jit.structs import F32, I32, Span, blank_span, struct
-from boxdecode.jit.vectors import Vector, copy_bytes, fill_bytes, where
+from boxdecode.jit.vectors import Vector, copy_bytes, fill_bytes
 
 EXHAUSTED = 2**63 - 1
 _BINS = 2048
@@ -50,11 +50,6 @@ def new_queue(capacity: int) -> Queue:
 def make_key(score: Vector, index: Vector) -> Vector:
     """Ranks by magnitude, so the two zeros tie."""
     return (0 - (score.view(np.int32) & 0x7FFFFFFF)).astype(np.int64) << 32 | index
-
-
-@inline
-def make_signed_key(score: Vector, index: Vector) -> Vector:
-    return where(score < 0, 2 * index - make_key(score, index), make_key(score, index))
 
 
 @inline

@@ -104,7 +104,7 @@ def checked_ports(inputs: Any, params: Params) -> tuple[tuple[TensorSpec, ...], 
     specs, ports = [], []
     for index, raw_spec in enumerate(given):
         spec, layout = checked_spec(f"inputs[{index}]", raw_spec)
-        if spec.dtype not in DEVICE_DTYPES:
+        if spec.dtype.name not in DEVICE_DTYPES:
             reason = f"got {spec.dtype}; the device takes int8, bfloat16 and float32"
             refuse_on_device(params, f"inputs[{index}].dtype", reason)
         if max(spec.shape) > _DEVICE_AXIS:

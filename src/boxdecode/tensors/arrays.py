@@ -8,7 +8,7 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.tensors.dtypes import BFLOAT16
+from boxdecode.tensors.dtypes import bfloat16
 
 # From dlpack.h: the devices whose memory the CPU reads, and a DLTensor's type code and bit count.
 _HOST_DEVICES = (1, 3, 11)
@@ -47,4 +47,4 @@ def as_array(field: str, tensor: Any) -> Array:
         raise BoxDecodeError(
             field, f"DLPack cannot share this tensor ({error}); give a NumPy array"
         ) from error
-    return array.view(BFLOAT16) if export.is_bfloat16 else array
+    return array.view(bfloat16()) if export.is_bfloat16 else array

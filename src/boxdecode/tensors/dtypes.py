@@ -1,23 +1,30 @@
 """The element types that a port may have."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from boxdecode.checks import refusal
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-DEVICE_DTYPES = (np.dtype("int8"), BFLOAT16, np.dtype("float32"))
-DTYPES = (*DEVICE_DTYPES, *map(np.dtype, ("uint8", "int16", "uint16", "float16")))
+DEVICE_DTYPES = ("int8", "bfloat16", "float32")
+DTYPES = (*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16")
 
 
-def checked_dtype(field: str, value: Any, allowed: tuple[np.dtype[Any], ...] = DTYPES) -> np.dtype[Any]:
-    try:
-        return allowed[allowed.index(np.dtype(value))]
-    except (TypeError, ValueError):
-        names = ", ".join(dtype.name for dtype in allowed)
-        raise refusal(field, str(value), f"the dtype must be one of {names}, in native byte order") from None
+def bfloat16() -> np.dtype[Any]:
+    import ml_dtypes  # It takes as long to load as all the rest, so only BF16 pays for it.
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def checked_dtype(field: str, value: Any, allowed: Sequence[str] = DTYPES) -> np.dtype[Any]:
+    with suppress(TypeError, ValueError, SyntaxError):
+        dtype: np.dtype[Any] = bfloat16() if str(value) == "bfloat16" else np.dtype(value)
+        if dtype.name in allowed and dtype.isnative:
+            return dtype
+    raise refusal(field, str(value), f"the dtype must be one of {', '.join(allowed)}, in native byte order")
 
 
 def is_quantized(dtype: np.dtype[Any]) -> bool:
