@@ -224,11 +224,9 @@ class Peer:
 
 def full_size_masks(boxes, coefficients, basis, transform):
     """Boolean masks at the image's size. Each box's own logits are the only ones made and resized."""
-    (width, height), gain, shift = (
-        transform.image_size,
-        np.divide(transform.scale, 4),
-        np.divide(transform.offset, 4),
-    )
+    (width, height) = transform.image_size
+    gain = np.divide(transform.scale, 4)
+    shift = np.divide(transform.offset, 4)
     masks = np.zeros((len(boxes), height, width), bool)
     for mask, box, weights in zip(masks, np.ceil(boxes).astype(int), coefficients, strict=True):
         first = np.maximum((box[:2] * gain + shift).astype(int) - 1, 0)

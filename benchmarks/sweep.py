@@ -55,10 +55,8 @@ def storage():
         ("yolo26n-seg__astronaut", "segmentation"),
     ]:
         for dtype, layout in _forms(DTYPES):
-            frame, name = (
-                Frame(heads_of(capture(model)), dtype, layout),
-                f"{model.split('_')[0]} {dtype} {layout}",
-            )
+            frame = Frame(heads_of(capture(model)), dtype, layout)
+            name = f"{model.split('_')[0]} {dtype} {layout}"
             yield split_race(name, frame, 0.25, task=task, capacity=300 if task == "detection" else 32)
     for dtype, layout in _forms(["int8", "bfloat16", "float32"]):
         yield from family_races(dtype, layout, photo="astronaut")

@@ -55,11 +55,9 @@ def test_yolox_is_recognised_without_metadata():
 
 def test_a_dynamic_model_needs_its_size_stated(tmp_path):
     path = write_model(tmp_path / "m.onnx", ("width", "height"), imgsz="[32, 32]")
-    decoder, small, wide = (
-        bd.Decoder.from_onnx(path),
-        np.zeros((1, 5, 21), np.float32),
-        np.zeros((1, 5, 42), np.float32),
-    )
+    decoder = bd.Decoder.from_onnx(path)
+    small = np.zeros((1, 5, 21), np.float32)
+    wide = np.zeros((1, 5, 42), np.float32)
     small[0, :, 0] = wide[0, :, 0] = (16, 16, 8, 8, 0.9)
     with refused("model_size"):
         decoder([small], image_size=(64, 64))

@@ -11,7 +11,7 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.engine import Engine
-from boxdecode.engine.assembly import new_basis
+from boxdecode.engine.basis import new_basis
 from boxdecode.engine.binding import Wiring
 from boxdecode.errors import BoxDecodeError
 from boxdecode.jit.compiler import entry

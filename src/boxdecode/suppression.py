@@ -25,11 +25,9 @@ class _Scratch:
     def __init__(self, capacity: int) -> None:
         self.keys = np.empty(capacity, np.int64)
         self._state = BoxList(new_suppressor(capacity, 0), span(self.keys))
-        self.address, self.list_keys, self.suppress = (
-            addressof(self._state),
-            entry(list_keys, release_gil=False),
-            entry(suppress),
-        )
+        self.address = addressof(self._state)
+        self.list_keys = entry(list_keys, release_gil=False)
+        self.suppress = entry(suppress)
 
 
 def _array(field: str, value: Any) -> Array:

@@ -103,11 +103,9 @@ def _read(payload: Any, size: int, fixed: int, each: int, most: int) -> tuple[Ar
 def _decode(kind: str, payload: Any, capacity: int) -> tuple[list[Array], Array]:
     data, capacity = _read(payload, capacity, 4, _layout(kind, 1).itemsize - 4, CAPACITY_LIMIT)
     record = data.view(_layout(kind, capacity))[0].copy()
-    count, boxes, fifth = (
-        checks.whole("payload.count", record["count"], 0, capacity),
-        record["boxes"],
-        record["fifth"],
-    )
+    count = checks.whole("payload.count", record["count"], 0, capacity)
+    boxes = record["boxes"]
+    fifth = record["fifth"]
     boxes[count:], fifth[count:] = 0, 0
     if (
         (boxes["xywh"][:, 2:] < 0).any()

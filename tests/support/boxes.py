@@ -15,10 +15,8 @@ def sparse(rng, count):
 def crowded(rng, count):
     """About twenty boxes on each object, and objects that touch."""
     objects = rng.integers(0, count // 20 + 1, count)
-    centres, sizes = (
-        rng.uniform(0, 12 * count**0.5, (count, 2))[objects],
-        rng.uniform(20, 120, (count, 2))[objects],
-    )
+    centres = rng.uniform(0, 12 * count**0.5, (count, 2))[objects]
+    sizes = rng.uniform(20, 120, (count, 2))[objects]
     return _boxes(
         rng, centres + sizes * rng.normal(0, 0.1, (count, 2)), sizes * rng.lognormal(0, 0.15, (count, 2))
     )

@@ -101,14 +101,10 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     classes += profile == "ssd_v1"
     scores = 1 if profile == "selected_v1" else classes + (profile == "detr_v1" and activation == "softmax")
     rows, columns = (int(side) for side in rng.integers(1, 5, 2))
-    model, grids = (
-        (32 * columns, 32 * rows),
-        [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)],
-    )
-    basis, keypoints = (
-        (11 * rows, 11 * columns, rng.choice([32, 32, 16, 5])),
-        int(rng.integers(1, 18 if is_device else 25)),
-    )
+    model = (32 * columns, 32 * rows)
+    grids = [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)]
+    basis = (11 * rows, 11 * columns, rng.choice([32, 32, 16, 5]))
+    keypoints = int(rng.integers(1, 18 if is_device else 25))
     if is_device and task == "segmentation":
         model, grids, basis = (640, 640), [(side, side) for side in (20, 10, 5)][: len(grids)], (160, 160, 32)
     is_combined, is_apart = rng.choice(family.combined), is_device or rng.random() < 0.6

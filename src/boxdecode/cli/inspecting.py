@@ -51,10 +51,8 @@ def _describe(name: object, array: Array, entry: Any) -> tuple[list[object], lis
 def _count(build: Callable[..., Decoder], tensors: Mapping[Any, Array]) -> tuple[str, list[str]]:
     decoder = build()
     plan, size = decoder.plan, decoder.plan.params.model_input_size
-    anchors, threshold = (
-        sum(level.anchor_count for level in plan.recipe.levels),
-        plan.params.detection_threshold,
-    )
+    anchors = sum(level.anchor_count for level in plan.recipe.levels)
+    threshold = plan.params.detection_threshold
     room = min(CAPACITY_LIMIT, BYTE_LIMIT // 8 // int(np.prod(plan.outputs[-1].shape[1:])))
     unlimited = partial(build, iou=None, rcnn_per_level_topk=0, max_detections=room)
     kept, passed = decoder(tensors, image_size=size), len(unlimited()(tensors, image_size=size))
@@ -85,10 +83,8 @@ def inspect_files(
     is_model = len(files) == 1 and files[0].suffix.lower() == ".onnx"
     if is_model:
         model, options = open_model(files[0], decoder_options(flags))
-        tensors, build = (
-            model.sample_outputs(options["model_size"]),
-            partial(Decoder.from_onnx, model, **options),
-        )
+        tensors = model.sample_outputs(options["model_size"])
+        build = partial(Decoder.from_onnx, model, **options)
     else:
         capture = read_capture(files, only, flags)
         tensors, options = capture.tensors, capture.options

@@ -10,7 +10,7 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.engine import Engine
-from boxdecode.engine.assembly import new_basis
+from boxdecode.engine.basis import new_basis
 from boxdecode.engine.binding import Slot, Wiring
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import PROBABILITY_LIMIT, not_a_probability

@@ -5,92 +5,36 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.engine.basis import has_integer_masks
+from boxdecode.engine.fields import new_field, round_up
 from boxdecode.jit.compiler import routine
 from boxdecode.jit.structs import Span, blank_span, part_of, span
-from boxdecode.kernels import mask_logits, masks, nms, read, scan, scores
+from boxdecode.kernels import nms, scan, scores
 from boxdecode.kernels.bind import Binding, View
-from boxdecode.kernels.gate import Gate, Walk
+from boxdecode.kernels.gate import Gate
 from boxdecode.kernels.job import Head, Job, Rule, Site
 from boxdecode.kernels.keypoints import Pose
-from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.kernels.order import Heap, new_queue
 from boxdecode.kernels.peaks import PEAK_PADDING
 from boxdecode.kernels.select import BATCH, LEVELS
 from boxdecode.params import Mode, ScoreActivation
-from boxdecode.plan import GatePlan, Plan, suppressor_capacity
+from boxdecode.plan import Plan
 from boxdecode.planning import tables
+from boxdecode.planning.gates import GatePlan
+from boxdecode.planning.memory import suppressor_capacity
 from boxdecode.planning.strips import storage_of
 from boxdecode.profiles.recipe import Level
-from boxdecode.tensors.layouts import Strided, Tiled
-from boxdecode.tensors.port import Channels, Port
-
-_EXACT_CHANNELS = 256  # Up to here, a sum of 8-bit products fits a float32 exactly.
-
-
-def _round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
 
 
 def _optional_span(array: Any) -> Span[Any]:
     return Span() if array is None else span(array)
 
 
-def _tile_terms(layout: Tiled, channels: Channels, anchors: int) -> dict[str, Any]:
-    numbers = channels.numbers(anchors)
-    # Channels adjoin up to the end of their block, their slice or the field.
-    is_last = np.ones(numbers.shape, bool)
-    is_last[:, :-1] = (layout.lane(numbers[:, 1:]) == 0) | (channels.step != 1)
-    ends, positions = np.flatnonzero(is_last), np.arange(numbers.size)
-    runs = ends[np.searchsorted(ends, positions)] + 1 - positions
-    cells = np.stack(layout.cell_terms(*np.indices(layout.shape[:2])), axis=-1).astype(np.int32)
-    terms = np.stack([*layout.channel_terms(numbers.ravel()), runs], axis=-1)
-    return {
-        "width": layout.shape[1],
-        "channel_stride": 1,
-        "cell_terms": span(cells),
-        "channel_terms": span(terms),
-    }
-
-
-def _field(binding: Binding, channels: Channels, anchors: int, *, unscaled: bool = False) -> read.Field:
-    port, layout = channels.port, channels.port.layout
-    if isinstance(layout, Tiled):
-        addressing = _tile_terms(layout, channels, anchors)
-    else:
-        addressing = {
-            "origin": int(layout.offsets(0, 0, channels.first)),
-            "row_stride": layout.strides[0],
-            "column_stride": layout.strides[1],
-            "anchor_stride": channels.anchor_step * layout.channel_stride,
-            "channel_stride": channels.step * layout.channel_stride,
-        }
-    return read.Field(
-        source=part_of(binding.views, View, port.index),
-        read=routine(read.read, storage_of(port)),
-        count=channels.count,
-        zero_point=port.quantization.zero_point,
-        scale=1 if unscaled else port.quantization.scale,
-        **addressing,
-    )
-
-
-def _basis_port(plan: Plan) -> Port:
-    assert plan.params.mask_basis_input is not None
-    return plan.ports[plan.params.mask_basis_input]
-
-
-def _has_integer_masks(plan: Plan) -> bool:
-    if plan.params.mask_basis_input is None:
-        return False
-    ports = [_basis_port(plan), *(level.channels["auxiliary"].port for level in plan.recipe.levels)]
-    return all(port.dtype.itemsize == 1 for port in ports) and ports[0].channels <= _EXACT_CHANNELS
-
-
 def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> Head:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
     fields = {
-        role: _field(
-            binding, channels, level.anchors, unscaled=role == "auxiliary" and _has_integer_masks(plan)
+        role: new_field(
+            binding, channels, level.anchors, unscaled=role == "auxiliary" and has_integer_masks(plan)
         )
         for role, channels in level.channels.items()
     }
@@ -128,7 +72,7 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     wanted = np.full(params.num_classes, params.classes is None, np.uint8)
     wanted[list(params.classes or ())] = 1
     row = np.full(
-        _round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES), -np.inf, np.float32
+        round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES), -np.inf, np.float32
     )
     # An objectness of at most 1 can only lower a score.
     has_cutoff = is_sigmoid or recipe.rule == Rule.CLASS
@@ -194,45 +138,4 @@ def new_pose(plan: Plan) -> Pose:
     values = blank_span(np.float32, count)
     return Pose(
         **vars(plan.recipe.keypoint_rule), keypoints=keypoints, channels=count // keypoints, values=values
-    )
-
-
-def _basis_walk(port: Port) -> Walk:
-    layout = port.layout
-    if layout.pitch == layout.itemsize and port.grid[1] >= mask_logits.PLANE_PIXELS:
-        return Walk.PLANES
-    depth = min(layout.tile[2], port.channels) if isinstance(layout, Tiled) else port.channels
-    has_chunks = (
-        port.channels % CHUNK == depth % CHUNK == 0 and layout.channel_stride == storage_of(port).lane_stride
-    )
-    return Walk.ROWS if has_chunks else Walk.SCALAR
-
-
-def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
-    port, is_integer = _basis_port(plan), _has_integer_masks(plan)
-    (height, width), depth = port.grid, _round_up(port.channels, CHUNK)
-    scales = [
-        level.channels["auxiliary"].port.quantization.scale * port.quantization.scale
-        for level in plan.recipe.levels
-    ]
-    return mask_logits.Basis(
-        field=_field(binding, Channels(port, 0, port.channels), 1, unscaled=is_integer),
-        fill=routine(mask_logits.fill, storage_of(port), is_integer),
-        width=width,
-        height=height,
-        x_scale=width / plan.params.model_input_size[0],
-        y_scale=height / plan.params.model_input_size[1],
-        walk=_basis_walk(port),
-        run_width=width if isinstance(port.layout, Strided) else port.layout.tile[1],
-        pitch=port.layout.pitch,
-        is_integer=is_integer,
-        logit_scales=span(np.array([min(scale, 3e38) if is_integer else 1 for scale in scales], np.float32)),
-        coefficients=blank_span(np.float32, depth),
-        weights=blank_span(np.uint8, 4 * depth),
-        offsets=blank_span(np.int64, depth // CHUNK),
-        partials=blank_span(np.float32, mask_logits.PARTS * width + CHUNK),
-        pixel=blank_span(np.float32, depth),
-        band_logits=blank_span(np.float32, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
-        band_bytes=blank_span(np.uint8, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
-        saturation=tables.least_passing_value(1, True),
     )

@@ -85,11 +85,9 @@ class Wiring:
                 "outputs", f"got {len(outputs)}; give the {len(self.outputs)} of allocate_outputs()"
             )
         slots = [*self.inputs, *self.outputs]
-        slot, other, array = (
-            slots[binding.culprit],
-            slots[binding.other].name,
-            [*inputs, *outputs][binding.culprit],
-        )
+        slot = slots[binding.culprit]
+        other = slots[binding.other].name
+        array = [*inputs, *outputs][binding.culprit]
         got = f"got {array.dtype} {array.shape} with strides {array.strides}"
         reasons = {
             Fault.MISMATCH: f"{got}; give {slot.expectation()}",

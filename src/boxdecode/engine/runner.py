@@ -66,11 +66,10 @@ class Engine:
                 "transform", "it holds the image's size, so give no image or image_size with it"
             )
         if transform is not self.transform:
-            sizes, contents, offsets = (
-                checked_transform("transform", transform).image_size,
-                transform.content_size,
-                transform.offset,
-            )
+            checked_transform("transform", transform)
+            sizes = transform.image_size
+            contents = transform.content_size
+            offsets = transform.offset
             self.job.x_axis = Axis(offsets[0], sizes[0] / contents[0], sizes[0])
             self.job.y_axis = Axis(offsets[1], sizes[1] / contents[1], sizes[1])
             self.transform = transform

@@ -122,12 +122,10 @@ def _fill_rows(
     basis: Basis, y: int, start: int, end: int, logits: Region, storage: Storage, is_integer: bool
 ) -> None:
     """Where a pixel's channels adjoin. Fewer than `ROWS` pixels spill over, into room that is filled next."""
-    field, offsets, pitch, weights = (
-        basis.field,
-        basis.offsets,
-        basis.pitch,
-        _weights(basis.weights, is_integer),
-    )
+    field = basis.field
+    offsets = basis.offsets
+    pitch = basis.pitch
+    weights = _weights(basis.weights, is_integer)
     data, zero_point, scale = field.source[0].data, field.zero_point, field.scale
     for chunk in range(len(offsets)):
         offsets[chunk] = locate(field, y, start, 0, CHUNK * chunk)
@@ -154,12 +152,10 @@ def _fill_planes(
     basis: Basis, y: int, start: int, end: int, logits: Region, storage: Storage, is_integer: bool
 ) -> None:
     """Where each channel is a plane. One partial sum at a time: planes often compete for one cache set."""
-    field, width, partials, weights = (
-        basis.field,
-        basis.width,
-        basis.partials,
-        _weights(basis.weights, is_integer),
-    )
+    field = basis.field
+    width = basis.width
+    partials = basis.partials
+    weights = _weights(basis.weights, is_integer)
     data, zero_point, scale, plane = field.source[0].data, field.zero_point, field.scale, field.channel_stride
     row, count = locate(field, y, 0, 0, 0), field.count
     for first in range(PARTS):

@@ -82,14 +82,10 @@ def publish_masks(job: Job, basis: Basis) -> None:
     written = 0  # Everything between two rows of crops, in one slot or across slots, is one gap.
     for slot in range(job.count):
         site = job.kept[slot]
-        left, right = (
-            _edge(job, site.left, basis.x_scale, width),
-            _edge(job, site.right, basis.x_scale, width),
-        )
-        top, bottom = (
-            _edge(job, site.top, basis.y_scale, height),
-            _edge(job, site.bottom, basis.y_scale, height),
-        )
+        left = _edge(job, site.left, basis.x_scale, width)
+        right = _edge(job, site.right, basis.x_scale, width)
+        top = _edge(job, site.top, basis.y_scale, height)
+        bottom = _edge(job, site.bottom, basis.y_scale, height)
         is_zero = _choose(job, basis, site)
         span = right - left
         band = max(BAND_PIXELS // max(span, 1), 1)
@@ -122,13 +118,11 @@ def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> 
         crops[at + 3] = min(crops[at + 3], int(job.y_axis.size))
         left, right = sampled_range(columns, crops[at], crops[at + 2], basis.width)
         top, bottom = sampled_range(rows, crops[at + 1], crops[at + 3], basis.height)
-        crops[at + 4], crops[at + 5], crops[at + 6], crops[at + 7], crops[at + 8] = (
-            left,
-            top,
-            right,
-            bottom,
-            total,
-        )
+        crops[at + 4] = left
+        crops[at + 5] = top
+        crops[at + 6] = right
+        crops[at + 7] = bottom
+        crops[at + 8] = total
         total += (right - left) * (bottom - top)
     return total
 

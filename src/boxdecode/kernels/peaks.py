@@ -109,10 +109,8 @@ def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
         cell = min(cell, strip.count - ROWS)  # Seeing a cell twice does not change its peaks.
         offset = strip.offset + cell * strip.pitch
         for anchor in range(anchors):
-            first, peak = (
-                strip.first_window + anchor * strip.windows,
-                strip.first_peak + cell * anchors + anchor,
-            )
+            first = strip.first_window + anchor * strip.windows
+            peak = strip.first_peak + cell * anchors + anchor
             if strip.walk == Walk.ROWS.value:
                 found = _row_peaks(gate, strip, offset, first, cutoff, storage)
             else:
@@ -152,10 +150,8 @@ def _walk_planes(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> N
 def _walk_scalars(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
     data, pitch, anchors = gate.source[0].data, strip.pitch, strip.anchors
     for index in range(anchors * strip.windows):
-        window, first_peak = (
-            gate.windows[strip.first_window + index],
-            strip.first_peak + quotient(index, strip.windows),
-        )
+        window = gate.windows[strip.first_window + index]
+        first_peak = strip.first_peak + quotient(index, strip.windows)
         mask = window.mask
         while mask:
             offset = strip.offset + window.offset + lowest_bit(mask) * storage.lane_stride

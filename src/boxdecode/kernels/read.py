@@ -55,12 +55,10 @@ def locate(field: Field, y: int, x: int, anchor: int, channel: int) -> int:
 @fused
 def _read_run(field: Field, offset: int, run: int, values: Span[F32], done: int, storage: Storage) -> None:
     """Evenly spaced elements. The last vector overlaps the one before."""
-    data, stride, zero_point, scale = (
-        field.source[0].data,
-        field.channel_stride,
-        field.zero_point,
-        field.scale,
-    )
+    data = field.source[0].data
+    stride = field.channel_stride
+    zero_point = field.zero_point
+    scale = field.scale
     step = 0
     if run >= _WIDE and stride == storage.lane_stride:
         while step < run:
@@ -90,10 +88,8 @@ def read(field: Field, y: int, x: int, anchor: int, values: Span[F32], storage: 
     data, zero_point, scale = field.source[0].data, field.zero_point, field.scale
     cell, terms, count, done = _cell(field, y, x), field.channel_terms, field.count, 0
     while done < count:
-        offset, run = (
-            _tiled_offset(cell, terms, anchor * count + done),
-            terms[4 * (anchor * count + done) + 3],
-        )
+        offset = _tiled_offset(cell, terms, anchor * count + done)
+        run = terms[4 * (anchor * count + done) + 3]
         if run == _WIDE:  # a whole block
             store(values, done, to_values(fetch(data, offset, _WIDE, storage), zero_point, scale, storage))
             done += _WIDE

@@ -1,15 +1,15 @@
-"""The rules that every profile shares: for settings, for ports, and for how heads use ports."""
+"""The rules that every profile shares: for settings and for ports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from types import MappingProxyType
 from typing import Any
 
 from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Head, Mode, Params, Profile, Task
+from boxdecode.params import Mode, Params, Profile, Task
 from boxdecode.profiles import FAMILIES
-from boxdecode.profiles.recipe import HeadPorts, refuse_on_device
+from boxdecode.profiles.recipe import refuse_on_device
 from boxdecode.tensors.dtypes import DEVICE_DTYPES
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.quantization import checked_quantization
@@ -20,7 +20,6 @@ CAPACITY_LIMIT = 65536
 CLASS_LIMIT = 65535
 PORT_LIMIT = 1024
 _DEVICE_CLASSES, _DEVICE_KEYPOINTS, _DEVICE_AXIS = 336, 17, 32767
-_DEVICE_MASK_MODEL, _DEVICE_BASIS = (640, 640), (160, 160, 32)
 _PROFILE_OPTIONS = {option for family in FAMILIES.values() for option in family.options}
 
 
@@ -116,79 +115,3 @@ def checked_ports(inputs: Any, params: Params) -> tuple[tuple[TensorSpec, ...], 
         specs.append(spec)
         ports.append(Port(index, spec.dtype, layout, quantization))
     return tuple(specs), tuple(ports)
-
-
-def checked_basis(params: Params, ports: Sequence[Port]) -> Port | None:
-    if params.task != Task.SEGMENTATION:
-        if params.mask_basis_input is not None:
-            raise checks.refusal("mask_basis_input", params.mask_basis_input, 'it needs task="segmentation"')
-        return None
-    basis = ports[checks.whole("mask_basis_input", params.mask_basis_input, 0, len(ports) - 1)]
-    if params.model_input_size != _DEVICE_MASK_MODEL:
-        reason = f"got {params.model_input_size}; segmentation on the device needs {_DEVICE_MASK_MODEL}"
-        refuse_on_device(params, "model_input_size", reason)
-    if basis.layout.shape != _DEVICE_BASIS:
-        reason = f"got a basis of {basis.layout.shape}; the device needs {_DEVICE_BASIS}"
-        refuse_on_device(params, "mask_basis_input", reason)
-    return basis
-
-
-def _auxiliary_width(params: Params, auxiliary: Port | None, is_separate: bool, basis: Port | None) -> int:
-    if params.task == Task.DETECTION:
-        if auxiliary is not None:
-            raise checks.refusal(
-                "task", str(params.task), "a head has an auxiliary_input; give pose or segmentation"
-            )
-        return 0
-    if not is_separate:
-        refuse_on_device(params, "heads", f"for {params.task}, each head needs an auxiliary_input of its own")
-    if basis is not None:
-        return basis.channels
-    if auxiliary is not None and is_separate and auxiliary.channels == 2 * params.keypoints:
-        refuse_on_device(
-            params, auxiliary.field, "got two channels a keypoint; the device needs a third, visibility"
-        )
-        return auxiliary.channels
-    return 3 * params.keypoints
-
-
-def _checked_head(
-    field: str, head: Any, params: Params, ports: Sequence[Port], basis: Port | None
-) -> HeadPorts:
-    if not isinstance(head, Head):
-        raise checks.refusal(field, head, "give a Head")
-    named = {
-        name: ports[checks.whole(f"{field}.{name}", index, 0, len(ports) - 1)]
-        for name, index in vars(head).items()
-        if index is not None or name in ("boxes_input", "scores_input")
-    }
-    boxes, auxiliary = named["boxes_input"], named.get("auxiliary_input")
-    for port in named.values():
-        if port.grid != boxes.grid:
-            rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the ports and the axis order"
-            raise BoxDecodeError(port.field, f"got a grid of {port.grid}; {rule}")
-        if port.dtype != boxes.dtype:
-            refuse_on_device(
-                params, port.field, f"got {port.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
-            )
-    width = _auxiliary_width(params, auxiliary, sum(port == auxiliary for port in named.values()) == 1, basis)
-    return HeadPorts(boxes, named["scores_input"], named.get("extra_input"), auxiliary, width)
-
-
-def checked_heads(params: Params, ports: Sequence[Port], basis: Port | None) -> list[HeadPorts]:
-    """Every port serves exactly one head, or is the mask basis."""
-    if not params.heads:
-        raise BoxDecodeError("heads", "got none; give a Head for each level")
-    heads, users = [], {basis.index: "mask_basis_input"} if basis else {}
-    for number, given in enumerate(params.heads):
-        field = f"heads[{number}]"
-        heads.append(_checked_head(field, given, params, ports, basis))
-        for index in set(vars(given).values()) - {None}:
-            if users.setdefault(index, field) != field:
-                raise BoxDecodeError(
-                    field, f"got port {index}, which {users[index]} has too; give each its own"
-                )
-    for port in ports:
-        if port.index not in users:
-            raise BoxDecodeError(port.field, "no head names this port; name it in a Head, or leave it out")
-    return heads

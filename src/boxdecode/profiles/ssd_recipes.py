@@ -40,11 +40,9 @@ class SsdRecipe:
         for index, (grid, _, anchors) in enumerate(self.shapes):
             centres = (np.arange(grid) + 0.5) / (self.side / self.steps[index] if self.steps else grid)
             level = np.empty((grid, grid, anchors, 4), np.float32)
-            level[..., 0], level[..., 1], level[..., 2:] = (
-                centres[:, None],
-                centres[:, None, None],
-                self.sizes[index],
-            )
+            level[..., 0] = centres[:, None]
+            level[..., 1] = centres[:, None, None]
+            level[..., 2:] = self.sizes[index]
             levels.append(
                 (np.moveaxis(level, 2, 0) if flat and self.is_anchor_minor else level).reshape(-1, 4)
             )
@@ -57,13 +55,12 @@ def _shaped(scale: float, *ratios: float) -> list[tuple[float, float]]:
 
 def _paper_sizes(scales: Sequence[float], anchors: Sequence[int]) -> list[Sizes]:
     """Two squares, then pairs of oblongs, all cut to the image."""
-    levels = (
-        [*_shaped(scale, 1), *_shaped(math.sqrt(scale * following), 1), *_shaped(scale, 2, 1 / 2, 3, 1 / 3)][
-            :count
-        ]
-        for (scale, following), count in zip(pairwise(scales), anchors, strict=True)
-    )
-    return [[(min(width, 1), min(height, 1)) for width, height in level] for level in levels]
+    levels: list[Sizes] = []
+    for (scale, following), count in zip(pairwise(scales), anchors, strict=True):
+        squares = _shaped(scale, 1) + _shaped(math.sqrt(scale * following), 1)
+        sizes = squares + _shaped(scale, 2, 1 / 2, 3, 1 / 3)
+        levels.append([(min(width, 1), min(height, 1)) for width, height in sizes[:count]])
+    return levels
 
 
 _EVEN_SCALES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0)

@@ -61,10 +61,8 @@ def _draw_label(
     size = 6 * line + 2
     font = ImageFont.load_default(size)
     width, height = pen.textlength(text, font) + 4 * line, size + 3 * line
-    left, top = (
-        max(min(box[0], pen.im.size[0] - width), 0),
-        box[1] - height + 1 if box[1] >= height else box[1],
-    )
+    left = max(min(box[0], pen.im.size[0] - width), 0)
+    top = box[1] - height + 1 if box[1] >= height else box[1]
     for other in sorted(taken, key=lambda other: other[1]):
         if left < other[2] and other[0] < left + width and top < other[3] and other[1] < top + height:
             top = other[3] + 1

@@ -88,3 +88,8 @@ def checked_spec(field: str, spec: Any) -> tuple[TensorSpec, Layout]:
     if layout.nbytes > _TENSOR_BYTE_LIMIT:
         raise checks.refusal(field, shape, f"it spans {layout.nbytes:,} bytes; check its shape and strides")
     return spec, layout
+
+
+def padded_size(spec: TensorSpec) -> int:
+    steps = zip(spec.shape, spec.strides or (), strict=False)
+    return max([spec.nbytes, *(length * abs(step) for length, step in steps)])

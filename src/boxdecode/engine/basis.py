@@ -1,0 +1,71 @@
+"""Describe a mask basis to the kernels, and reserve the scratch for masks."""
+
+import numpy as np
+
+from boxdecode.engine.fields import new_field, round_up
+from boxdecode.jit.compiler import routine
+from boxdecode.jit.structs import blank_span, span
+from boxdecode.kernels import mask_logits, masks
+from boxdecode.kernels.bind import Binding
+from boxdecode.kernels.gate import Walk
+from boxdecode.kernels.mask_logits import CHUNK
+from boxdecode.plan import Plan
+from boxdecode.planning import tables
+from boxdecode.planning.strips import storage_of
+from boxdecode.tensors.layouts import Strided, Tiled
+from boxdecode.tensors.port import Channels, Port
+
+_EXACT_CHANNELS = 256  # Up to here, a sum of 8-bit products fits a float32 exactly.
+
+
+def _basis_port(plan: Plan) -> Port:
+    assert plan.params.mask_basis_input is not None
+    return plan.ports[plan.params.mask_basis_input]
+
+
+def has_integer_masks(plan: Plan) -> bool:
+    if plan.params.mask_basis_input is None:
+        return False
+    ports = [_basis_port(plan), *(level.channels["auxiliary"].port for level in plan.recipe.levels)]
+    return all(port.dtype.itemsize == 1 for port in ports) and ports[0].channels <= _EXACT_CHANNELS
+
+
+def _basis_walk(port: Port) -> Walk:
+    layout = port.layout
+    if layout.pitch == layout.itemsize and port.grid[1] >= mask_logits.PLANE_PIXELS:
+        return Walk.PLANES
+    depth = min(layout.tile[2], port.channels) if isinstance(layout, Tiled) else port.channels
+    has_chunks = (
+        port.channels % CHUNK == depth % CHUNK == 0 and layout.channel_stride == storage_of(port).lane_stride
+    )
+    return Walk.ROWS if has_chunks else Walk.SCALAR
+
+
+def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
+    port, is_integer = _basis_port(plan), has_integer_masks(plan)
+    (height, width), depth = port.grid, round_up(port.channels, CHUNK)
+    scales = [
+        level.channels["auxiliary"].port.quantization.scale * port.quantization.scale
+        for level in plan.recipe.levels
+    ]
+    return mask_logits.Basis(
+        field=new_field(binding, Channels(port, 0, port.channels), 1, unscaled=is_integer),
+        fill=routine(mask_logits.fill, storage_of(port), is_integer),
+        width=width,
+        height=height,
+        x_scale=width / plan.params.model_input_size[0],
+        y_scale=height / plan.params.model_input_size[1],
+        walk=_basis_walk(port),
+        run_width=width if isinstance(port.layout, Strided) else port.layout.tile[1],
+        pitch=port.layout.pitch,
+        is_integer=is_integer,
+        logit_scales=span(np.array([min(scale, 3e38) if is_integer else 1 for scale in scales], np.float32)),
+        coefficients=blank_span(np.float32, depth),
+        weights=blank_span(np.uint8, 4 * depth),
+        offsets=blank_span(np.int64, depth // CHUNK),
+        partials=blank_span(np.float32, mask_logits.PARTS * width + CHUNK),
+        pixel=blank_span(np.float32, depth),
+        band_logits=blank_span(np.float32, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
+        band_bytes=blank_span(np.uint8, max(width, masks.BAND_PIXELS) + masks.BYTE_LANES),
+        saturation=tables.least_passing_value(1, True),
+    )

@@ -1,0 +1,56 @@
+"""Describe a port's channels to the reader."""
+
+from typing import Any
+
+import numpy as np
+
+from boxdecode.jit.compiler import routine
+from boxdecode.jit.structs import part_of, span
+from boxdecode.kernels import read
+from boxdecode.kernels.bind import Binding, View
+from boxdecode.planning.strips import storage_of
+from boxdecode.tensors.layouts import Tiled
+from boxdecode.tensors.port import Channels
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def _tile_terms(layout: Tiled, channels: Channels, anchors: int) -> dict[str, Any]:
+    numbers = channels.numbers(anchors)
+    # Channels adjoin up to the end of their block, their slice or the field.
+    is_last = np.ones(numbers.shape, bool)
+    is_last[:, :-1] = (layout.lane(numbers[:, 1:]) == 0) | (channels.step != 1)
+    ends, positions = np.flatnonzero(is_last), np.arange(numbers.size)
+    runs = ends[np.searchsorted(ends, positions)] + 1 - positions
+    cells = np.stack(layout.cell_terms(*np.indices(layout.shape[:2])), axis=-1).astype(np.int32)
+    terms = np.stack([*layout.channel_terms(numbers.ravel()), runs], axis=-1)
+    return {
+        "width": layout.shape[1],
+        "channel_stride": 1,
+        "cell_terms": span(cells),
+        "channel_terms": span(terms),
+    }
+
+
+def new_field(binding: Binding, channels: Channels, anchors: int, *, unscaled: bool = False) -> read.Field:
+    port, layout = channels.port, channels.port.layout
+    if isinstance(layout, Tiled):
+        addressing = _tile_terms(layout, channels, anchors)
+    else:
+        addressing = {
+            "origin": int(layout.offsets(0, 0, channels.first)),
+            "row_stride": layout.strides[0],
+            "column_stride": layout.strides[1],
+            "anchor_stride": channels.anchor_step * layout.channel_stride,
+            "channel_stride": channels.step * layout.channel_stride,
+        }
+    return read.Field(
+        source=part_of(binding.views, View, port.index),
+        read=routine(read.read, storage_of(port)),
+        count=channels.count,
+        zero_point=port.quantization.zero_point,
+        scale=1 if unscaled else port.quantization.scale,
+        **addressing,
+    )

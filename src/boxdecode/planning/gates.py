@@ -1,0 +1,40 @@
+"""The tables for each head's scan."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from boxdecode.checks import Array
+from boxdecode.kernels.job import Rule
+from boxdecode.params import Params, ScoreActivation
+from boxdecode.planning import tables
+from boxdecode.planning.strips import Sweep, plan_sweep
+from boxdecode.profiles.recipe import Level, Recipe
+from boxdecode.tensors.port import Port
+
+
+@dataclass(frozen=True)
+class GatePlan:
+    """The scan of one head: of its objectness if it has any, or else of its classes."""
+
+    port: Port
+    sweep: Sweep
+    raw_cutoff: float | None
+    scores: Array | None
+
+
+def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
+    gated = level.channels["extra" if recipe.rule == Rule.OBJECTNESS else "scores"]
+    port, channels = gated.port, gated.numbers(level.anchors)
+    is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
+    groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]
+    least = tables.least_passing_value(params.detection_threshold, is_sigmoid)
+    if recipe.rule == Rule.SOFTMAX:  # Any logit may win, so the kernel tests its lead over the background.
+        groups.append(np.take(channels, [recipe.background or 0], axis=1))
+        least = -math.inf
+    cutoff = tables.raw_cutoff(port.dtype, port.quantization, least)
+    scores = (
+        tables.score_table(port.dtype, port.quantization, is_sigmoid) if port.dtype.itemsize < 4 else None
+    )
+    return GatePlan(port, plan_sweep(port, groups), cutoff, scores)

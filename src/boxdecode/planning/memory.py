@@ -1,0 +1,49 @@
+"""How much memory a plan needs, known before any is reserved."""
+
+import math
+from collections.abc import Sequence
+
+from boxdecode import checks
+from boxdecode.params import Params
+from boxdecode.profiles.recipe import Level, Recipe
+from boxdecode.tensors.layouts import Tiled
+from boxdecode.tensors.port import Port
+from boxdecode.tensors.spec import TensorSpec
+
+
+def suppressor_capacity(params: Params, recipe: Recipe) -> int:
+    """Past a level's quota, survivors go on suppressing, so then every anchor may have to be kept."""
+    if params.nms_iou_threshold is None:
+        return 0
+    if params.rcnn_per_level_topk:
+        return sum(level.anchor_count for level in recipe.levels)
+    return params.max_detections
+
+
+def scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
+    """An upper bound on what a context reserves."""
+    anchors = sum(level.anchor_count for level in recipe.levels)
+    for_anchors = (30 + 8 * params.multi_label) * anchors  # keys twice, a peak, a label; a heap entry
+    for_tiles = 12 * sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
+    for_ports = sum(4096 + 40 * port.channels + 24 * port.grid[1] for port in ports)
+    for_boxes = 64 * params.max_detections + 220 * suppressor_capacity(params, recipe)
+    return 2**16 + for_anchors + for_tiles + for_ports + for_boxes + params.num_classes
+
+
+def _table_bytes(level: Level) -> int:
+    """Small tiles make many strips and windows."""
+    layout = level.channels["scores"].port.layout
+    rows, columns, channels = layout.shape
+    run_width, lanes = (
+        (layout.tile[1], min(layout.tile[2], 16)) if isinstance(layout, Tiled) else (columns, 1)
+    )
+    return rows * math.ceil(columns / run_width) * (128 * level.anchors + 32 * channels // lanes)
+
+
+def check_memory(recipe: Recipe, scratch: int, outputs: Sequence[TensorSpec]) -> None:
+    for_outputs = sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in outputs)
+    for_work = scratch + sum(map(_table_bytes, recipe.levels))
+    culprit, mend = (
+        ("max_detections", "lower it") if for_outputs > for_work else ("inputs", "use smaller grids")
+    )
+    checks.within_byte_limit(culprit, for_outputs + for_work, "scratch and outputs", mend)
