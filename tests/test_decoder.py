@@ -135,6 +135,7 @@ def test_refused_calls(field, words, outputs, keywords):
     [
         ("export", {"export": "yolo"}),
         ("iou", {"iou": 0}),
+        ("conf", {"conf": 0.3}),
         ("confidence", {"confidence": 25}),
         ("max_detections", {"max_detections": 0}),
         ("classes", {"classes": [7]}),

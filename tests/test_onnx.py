@@ -42,6 +42,16 @@ def test_real_exports_give_the_publishers_results(name):
             assert (
                 (found.mask & masks).sum(axis=(1, 2)) / (found.mask | masks).sum(axis=(1, 2))
             ).min() >= 0.98
+        if "end2end" in name:
+            scaled = [outputs[0] / np.float32([640] * 4 + [1] * 34), outputs[1]]
+            np.testing.assert_allclose(
+                bd.Decoder.from_outputs(scaled, size)(scaled, image=photo).xyxy, found.xyxy, atol=0.01
+            )
+        if size[0] != size[1]:
+            with refused("model_size"):
+                bd.Decoder.from_outputs(outputs, size[::-1], export="ultralytics")
+            with refused("model_size"):
+                decoder(outputs, image=photo, model_size=size[::-1])
         if "pose" not in name:  # Without the metadata, the values must lead to the same reading.
             np.testing.assert_array_equal(
                 bd.Decoder.from_outputs(outputs, size)(outputs, image=photo).xyxy, found.xyxy

@@ -31,6 +31,7 @@ class Decoder:
         self._cases: dict[Hashable, Case] = {}
         self._first: Case | None = None  # Every other case is read as this one was.
         self._latest: Pipeline | None = None  # tried first, once the reading is settled
+        self._has_one_size = False
         if sample is not None:
             self._pipeline(self._as_arrays(list(sample.values())), self._size(None))
 
@@ -46,7 +47,9 @@ class Decoder:
         onnx = model if isinstance(model, OnnxModel) else OnnxModel(model)
         checked = onnx.complete(checked_options(options))
         sample = None if checked.model_size is None else onnx.sample_outputs(checked.model_size)
-        return cls(checked, onnx.output_names, sample, takes_lists=True)
+        decoder = cls(checked, onnx.output_names, sample, takes_lists=True)
+        decoder._has_one_size = onnx.fixed_size is not None
+        return decoder
 
     def __call__(
         self,
@@ -125,6 +128,8 @@ class Decoder:
         size = self._options.model_size if model_size is None else checks.size("model_size", model_size)
         if size is None:
             raise BoxDecodeError("model_size", _NO_SIZE)
+        if self._has_one_size and size != self._options.model_size:
+            raise checks.refusal("model_size", size, f"the model's input is {self._options.model_size}")
         return size
 
     def _in_order(self, outputs: Any) -> tuple[Any, ...]:

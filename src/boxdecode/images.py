@@ -37,8 +37,11 @@ def as_rgb(image: Any) -> "Image":
         if array.dtype != np.uint8:
             raise BoxDecodeError("image", f"got {array.dtype} pixels; give uint8")
         image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
-    elif image.mode.startswith("I;16"):  # Pillow would clip these at 255.
-        image = Image.fromarray((np.asarray(image) // _SIXTEEN_TO_EIGHT_BITS).astype(np.uint8))
+    elif image.mode[0] in "IF":  # Pillow would clip these at 255.
+        array = np.asarray(image)
+        if image.mode == "F" or array.min() < 0 or array.max() > 65535:
+            raise BoxDecodeError("image", "got 32-bit pixels, whose range is unknown; give 8 or 16 bits")
+        image = Image.fromarray((array // _SIXTEEN_TO_EIGHT_BITS).astype(np.uint8))
     converted: Image.Image = image.convert("RGB")
     return converted
 

@@ -20,7 +20,7 @@ def test_photos_as_cameras_and_editors_save_them(command, model):
     photo.rotate(90, expand=True).save("sideways.jpg", exif=sideways, quality=95)
     for mode, name in (("RGB", "a.png"), ("RGBA", "b.PNG"), ("CMYK", "c.jpg"), ("L", "d.png")):
         photo.convert(mode).save(name, quality=95)
-    Image.fromarray(np.asarray(photo.convert("L")).astype(np.uint16) * 257).save("e.png")
+    Image.fromarray(np.asarray(photo.convert("L")).astype(np.uint16) * 257).save("e.pgm")
     status, output, errors = command("run", shared_path(f"models/{model}.onnx"), ".")
     assert status == 0 and "6/6" in errors
     for record in records(output):
@@ -53,6 +53,10 @@ def test_nothing_is_overwritten(command, complaint):
     Path("link").symlink_to("a.jpg")
     for target in ("m.onnx", "link"):
         assert "input" in complaint("run", "m.onnx", "a.jpg", "--out", target)
+    assert "photo" in complaint("run", "m.onnx", "--out", "a.png", "a.jpg")
+    Path("results.json").write_text("earlier")
+    assert command("run", "m.onnx", "missing.jpg", "--out", "results.json")[0] == 2
+    assert Path("results.json").read_text() == "earlier"
     assert [Path(name).read_bytes() for name in names] == before
 
 

@@ -270,3 +270,51 @@ def test_a_wrong_model_size_is_refused():
         decode([fused_tensor(heads)], (640, 384), export="ultralytics")
     with refused("outputs", "model_size"):
         decode(heads, (640, 384), export="split")
+
+
+@pytest.mark.parametrize("size", [(320, 320), (1280, 1280)])
+def test_half_or_twice_the_model_size_is_refused(size):
+    with refused("model_size", "centres reach"):
+        decode([fused_tensor(heads_of(capture("yolov8n__bus")))], size, export="ultralytics")
+
+
+def test_decoded_yolox_is_not_taken_for_a_model_with_one_more_class():
+    heads = [head.astype(np.float32) for head in heads_of(capture("yolox-nano__bus")).values()]
+    expected, rows = decode(heads, (416, 416), export="yolox"), []
+    for head in heads:
+        boxes = (
+            np.dstack([head[..., :2] + np.indices(head.shape[:2]).T, np.exp(head[..., 2:4])])
+            * 416
+            / len(head)
+        )
+        rows.append(np.dstack([boxes, sigmoid(head[..., 4:])]).reshape(-1, 85))
+    outputs = [np.concatenate(rows, dtype=np.float32)[None]]
+    for export in ("yolox", None):
+        assert_same(decode(outputs, (416, 416), export=export), expected)
+    assert_same(
+        bd.Decoder.from_outputs([outputs[0] * 0], (416, 416), export="yolox")(outputs, image_size=IMAGE),
+        expected,
+    )
+    with refused("outputs[0]", "objectness"):
+        decode(outputs, (416, 416), export="ultralytics")
+
+
+def test_other_keypoint_counts_are_not_guessed():
+    with refused("keypoints"):
+        decode([np.zeros((1, 68, 8400), np.float32)], export="ultralytics", task="pose")
+
+
+def test_noise_as_a_warm_up_does_not_silence_real_frames():
+    noise = np.random.default_rng(0).random((1, 84, 8400), np.float32)
+    decoder = bd.Decoder.from_outputs([noise], MODEL, export="ultralytics")
+    with refused("outputs[0]", "normalized=False"):
+        decoder([fused_tensor(heads_of(capture("yolov8n__bus")))], image_size=IMAGE)
+
+
+@pytest.mark.parametrize("shape", [(84, 10), (84, 100), (100, 84), (10, 6)])
+def test_a_hand_made_tensor_with_one_box(shape):
+    tensor = np.zeros((1, *shape), np.float32)
+    rows = tensor[0].T if shape[0] == 84 else tensor[0]
+    rows[0, :6] = (75, 75, 125, 125, 0.9, 3) if shape[1] == 6 else (100, 100, 50, 50, 0.9, 0)
+    found = bd.Decoder.from_outputs([tensor], MODEL, export="ultralytics")([tensor], image_size=MODEL)
+    assert found.xyxy.tolist() == [[75, 75, 125, 125]]

@@ -87,6 +87,10 @@ def run_model(
     if draw:
         draw.mkdir(parents=True, exist_ok=True)
     check_targets([out], inputs)
+    if out and out.suffix.lower() in _PHOTO_ENDINGS:
+        raise BoxDecodeError(
+            "--out", f"got {out}, the name of a photo; give one that ends in .json or .jsonl"
+        )
     pictures = _pictures(paths, draw, [*inputs, out] if out else inputs) if draw else itertools.repeat(None)
     with replacing(out) if out else nullcontext(sys.stdout.buffer) as results:
         for path, image_id, picture in with_progress(
@@ -111,6 +115,8 @@ def run_model(
                 results.write(f"{separator}\n{json.dumps(record)}".encode())
                 separator = ","
             results.flush()
+        if unreadable == len(paths):  # Earlier results stay as they are.
+            raise BoxDecodeError("PHOTOS", "none could be read")
         if form == "coco":
             results.write(b"[]\n" if separator == "[" else b"\n]\n")
     return SOME_UNREADABLE if unreadable else 0

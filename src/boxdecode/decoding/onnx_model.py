@@ -90,9 +90,8 @@ class OnnxModel:
         """Options from the metadata that Ultralytics writes. Older YOLOv5 files have only the names."""
         described: dict[str, Any] = {"names": checked_options({"names": self._literal("names")}).names}
         if "task" in self._metadata:
-            is_rtdetr = "rtdetr" in (
-                self._metadata.get("head", "") + self._metadata.get("description", "")
-            ).lower().replace("-", "")
+            title = self._metadata.get("head", "") + self._metadata.get("description", "")
+            is_rtdetr = "rtdetr" in title.lower().replace("-", "")
             shape = self._literal("kpt_shape") if self._metadata["task"] == "pose" else None
             described |= {
                 "task": _TASKS[self._metadata["task"]],
@@ -119,13 +118,8 @@ class OnnxModel:
         }
         for name in ("quantization", "roles"):  # A list of these follows the order of the outputs.
             if isinstance(entries := getattr(options, name), list | tuple):
-                filled[name] = dict(
-                    zip(
-                        self.output_names,
-                        by_key(name, entries, range(len(self.output_names))).values(),
-                        strict=True,
-                    )
-                )
+                by_position = by_key(name, entries, range(len(self.output_names)))
+                filled[name] = dict(zip(self.output_names, by_position.values(), strict=True))
         return replace(options, **filled)
 
     def run(self, image: Array) -> dict[Key, Array]:

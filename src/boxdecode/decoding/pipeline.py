@@ -13,10 +13,10 @@ from boxdecode.engine import Engine
 from boxdecode.engine.basis import new_basis
 from boxdecode.engine.binding import Slot, Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.evidence import PROBABILITY_LIMIT, not_a_probability
+from boxdecode.exports.evidence import PROBABILITY_LIMIT, SURELY_PIXELS, not_a_probability
 from boxdecode.jit.compiler import entry
 from boxdecode.kernels.bind import Fault
-from boxdecode.kernels.job import Rule
+from boxdecode.kernels.job import Rule, Suspicion
 from boxdecode.kernels.masks import fill_crops, measure_crops
 from boxdecode.kernels.upsample import CROP_FIELDS, LANES, paint
 from boxdecode.params import ScoreActivation, Task
@@ -43,6 +43,8 @@ class _Worker(Engine):
         self.job.gives_corners, self.job.clears_tails = True, False
         if plan.params.score_activation == ScoreActivation.IDENTITY:
             self.job.probability_limit = PROBABILITY_LIMIT
+        if plan.params.normalized:
+            self.job.coordinate_limit = SURELY_PIXELS * plan.params.model_input_size[0]
         if self.has_masks:
             self._basis = new_basis(plan, self.binding)
             self._measure, self._fill = entry(measure_crops), entry(fill_crops)
@@ -61,15 +63,23 @@ class _Worker(Engine):
 
     def complaint(self) -> BoxDecodeError:
         """What the frame showed to be wrong with its tensors."""
-        job, recipe = self.job, self.plan.recipe
-        in_classes = job.suspect_is_class or recipe.rule != Rule.OBJECTNESS
-        port = recipe.levels[job.suspect_head].channels["scores" if in_classes else "extra"].port
-        field = self.wiring.inputs[self.wiring.places[port.index][0]].name
-        if job.suspect_value > PROBABILITY_LIMIT:
-            return not_a_probability(field, job.suspect_value)
-        return BoxDecodeError(
-            field, f"a row's class id is not from 0 to {self.plan.params.num_classes - 1}; check num_classes"
+        job, channels, params = (
+            self.job,
+            self.plan.recipe.levels[self.job.suspect_head].channels,
+            self.plan.params,
         )
+        gated = "extra" if self.plan.recipe.rule == Rule.OBJECTNESS else "scores"
+        role = (gated, "scores", "extra", "boxes")[job.suspicion]
+        field = self.wiring.inputs[self.wiring.places[channels[role].port.index][0]].name
+        if job.suspicion == Suspicion.CLASS_ID:
+            reason = f"a row's class id is {job.suspect_value:g}, not from 0 to {params.num_classes - 1}"
+            return BoxDecodeError(field, f"{reason}; check num_classes and names")
+        if job.suspicion == Suspicion.COORDINATE:
+            reason = f"its boxes are read as normalised, but one reaches {job.suspect_value / params.model_input_size[0]:g}"
+            return BoxDecodeError(
+                field, f"{reason}; give normalized=False, or build the decoder from a real frame"
+            )
+        return not_a_probability(field, job.suspect_value)
 
 
 class Pipeline:

@@ -128,6 +128,7 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         kept=blank_span(Site, params.max_detections),
         clears_tails=True,
         probability_limit=math.inf,
+        coordinate_limit=math.inf,
         **_score_settings(plan),
         **_suppression_settings(plan),
     )

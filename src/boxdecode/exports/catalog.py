@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from boxdecode.exports import anchored, detr, fused, rcnn, selected, split, ssd, yolox
+from boxdecode.exports.fused_evidence import has_full_objectness
 from boxdecode.exports.grids import AXIS_ORDERS, as_rows
-from boxdecode.exports.options import CHANNELS_LAST, LOGITS, PROBABILITIES
+from boxdecode.exports.options import LOGITS, PROBABILITIES
 from boxdecode.exports.reading import Export, Reading, Request
 from boxdecode.params import Profile
 
@@ -22,16 +23,11 @@ def _ultralytics(request: Request) -> Iterator[Reading]:
         _has_a_row_for_each_cell(request) or _has_a_row_for_each_cell(request, 3)
     ):
         rows = [*selected.read_rows(request, "xyxy"), *selected.read_rows(request, "cxcywh")]
-    anchors = list(fused.read_anchors(request, has_objectness=False))
     yield from rows
     # Selected rows come by the hundred. Read as anchors, they would fit nearly any values.
-    is_listed = any(
-        as_rows(output, CHANNELS_LAST) and output.array.shape[-2] in (100, 300) for output in request.outputs
-    )
-    if not is_listed or request.options.end2end is False or _has_a_row_for_each_cell(request):
-        yield from anchors
-    elif len(request.outputs) == 1:
-        yield from detr.read(request, has_background=False)
+    is_listed = any(reading.witness.view.shape[1] in (100, 300) for reading in rows)
+    if not is_listed or request.options.end2end is False:
+        yield from fused.read_anchors(request, has_objectness=False)
 
 
 def _rtdetr(request: Request) -> Iterator[Reading]:
@@ -55,7 +51,8 @@ def _anchored(profile: Profile, request: Request) -> Iterator[Reading]:
 def _yolov6(request: Request) -> Iterator[Reading]:
     yield from split.read_heads(request, None, profiles={4: Profile.YOLOV6_V1})
     for reading in fused.read_anchors(request, has_objectness=True):
-        yield replace(reading, tests=[partial(fused.has_full_objectness, reading), *reading.tests])
+        test = partial(has_full_objectness, *list(reading.heads[0].values())[:2])
+        yield replace(reading, tests=[test, *reading.tests])
 
 
 _LEVELS = (

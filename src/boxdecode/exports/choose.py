@@ -157,7 +157,11 @@ def _fitting(request: Request) -> list[Choice]:
         fitting = _fitting_shapes(frame)
     if not fitting:
         raise _no_fit(request)
-    return _as_stated(request, fitting)
+    fitting = _as_stated(request, fitting)
+    counts = (None, len(request.options.names or ()))
+    return [
+        choice for choice in fitting if counts[1] and choice.reading.choices["num_classes"] in counts
+    ] or fitting
 
 
 def _refuse_twins(fitting: Sequence[Choice]) -> None:
@@ -174,7 +178,9 @@ def _allowed_by_values(fitting: Sequence[Choice]) -> list[Choice]:
     allowed = [choice for choice, objection in zip(fitting, objections, strict=True) if objection is None]
     refusals = [objection for objection in objections if objection]
     if not allowed:
-        raise min(refusals, key=lambda refusal: {"task": 0, "normalized": 2}.get(refusal.field, 1))
+        raise min(
+            refusals, key=lambda refusal: {"task": 0, "model_size": 0, "normalized": 2}.get(refusal.field, 1)
+        )
     # Probabilities where logits were assumed are a mistake, and no reason to read some other tensor.
     if all(choice.reading.choices["scores"] == LOGITS for choice in allowed):
         for refusal in refusals:

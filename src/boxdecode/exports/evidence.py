@@ -15,7 +15,7 @@ from boxdecode.tensors.quantization import dequantize
 # Quantization can carry a probability half a step past 0 or 1, and a step is at most 1.
 PROBABILITY_LIMIT = 1.5
 # Real normalised coordinates reach about 1.3. Between these two, the values do not tell.
-_SURELY_NORMALIZED, _SURELY_PIXELS = 1.6, 4
+_SURELY_NORMALIZED, SURELY_PIXELS = 1.6, 4
 
 
 def values(part: Part) -> Array:
@@ -82,7 +82,7 @@ def score_tests(request: Request, kind: str, parts: Sequence[Part]) -> list[Test
 def holds_coordinates(request: Request, boxes: Part, normalized: bool) -> BoxDecodeError | None:
     numbers, field = values(boxes), boxes.output.field
     high = float(numbers.max())
-    if normalized and high > _SURELY_PIXELS:
+    if normalized and high > SURELY_PIXELS:
         return BoxDecodeError(
             "normalized", f"the boxes of {field} reach {high:g}, so they are not normalised"
         )
@@ -90,12 +90,8 @@ def holds_coordinates(request: Request, boxes: Part, normalized: bool) -> BoxDec
     is_small = (
         high <= _SURELY_NORMALIZED and varies(boxes) and (is_full or request.options.normalized is None)
     )
-    if not normalized and (is_small or _code_range(boxes)[1] <= _SURELY_PIXELS):
+    if not normalized and (is_small or _code_range(boxes)[1] <= SURELY_PIXELS):
         return BoxDecodeError(
             "normalized", f"the boxes of {field} reach only {high:g}, so they are not in pixels"
-        )
-    if is_full and (numbers[:, :2] < 0).mean() > 0.05 and high < 20:
-        return BoxDecodeError(
-            field, 'its boxes look like offsets that are still to be decoded; try export="yolox"'
         )
     return None

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.evidence import holds_coordinates, score_tests, values, varies
+from boxdecode.exports import fused_evidence as evidence
+from boxdecode.exports.evidence import holds_coordinates, score_tests
 from boxdecode.exports.grids import AXIS_ORDERS, as_rows, bases, level_grids
 from boxdecode.exports.options import PROBABILITIES
-from boxdecode.exports.reading import Part, Reading, Request
+from boxdecode.exports.outputs import Output
+from boxdecode.exports.reading import Part, Reading, Request, Test
 from boxdecode.params import Profile, Task
 
 _COCO_KEYPOINTS = 17
-_POSE_MEND = 'give task="pose" and keypoints, or task="detection"'
+_RTDETR_QUERIES = 300
 
 
 def covers_model(request: Request, rows: Part, per_cell: int = 1) -> bool:
@@ -33,85 +33,96 @@ def _wrong_size(request: Request, rows: Part, per_cell: int) -> BoxDecodeError |
     )
 
 
-def _lacks_keypoints(rows: Part) -> BoxDecodeError | None:
-    """A keypoint moves with its box, and a class score does not."""
-    numbers = values(rows)
-    for x in (-3, -2) if rows.channels >= 7 and len(numbers) > 20 else ():
-        with np.errstate(all="ignore"):
-            agreement = np.corrcoef(numbers[:, [0, 1, x, x + 1]].T)
-        if min(agreement[0, 2], agreement[1, 3]) > 0.8 and np.count_nonzero(numbers[:, x]) > len(numbers) / 2:
-            return BoxDecodeError(
-                "task", f"the last channels of {rows.output.field} look like keypoints; {_POSE_MEND}"
-            )
-    return None
-
-
-def has_full_objectness(reading: Reading) -> BoxDecodeError | None:
-    """YOLOv6 fills that column with ones."""
-    scores = reading.heads[0]["scores_input"]
-    if varies(reading.witness) and values(scores.cut(0, 1)).min() < 0.9:
-        return BoxDecodeError(scores.output.field, "its fifth column is not all ones, so it is not YOLOv6's")
-    return None
-
-
-def _tasks(request: Request, width: int, basis: Part | None) -> Iterator[dict[str, Any]]:
+def _task(request: Request, width: int, basis: Part | None) -> dict[str, Any]:
     """`width` counts the channels after the box and the objectness."""
     options = request.options
     if basis:
-        yield {"task": Task.SEGMENTATION, "num_classes": width - basis.channels}
-    elif options.task == Task.POSE or (options.keypoints and not options.task):
-        left = width - (options.num_classes or 0)
-        count = options.keypoints or (left // 3 if options.num_classes else _COCO_KEYPOINTS)
-        is_flat = options.num_classes is not None and left == 2 * count
-        yield {"task": Task.POSE, "keypoints": count, "num_classes": width - (2 if is_flat else 3) * count}
-    else:
-        yield {"task": Task.DETECTION, "num_classes": width}
+        return {"task": Task.SEGMENTATION, "num_classes": width - basis.channels}
+    if options.task != Task.POSE and (options.task or not options.keypoints):
+        return {"task": Task.DETECTION, "num_classes": width}
+    left = width - (options.num_classes or 0)
+    count = options.keypoints or (left // 3 if options.num_classes else _COCO_KEYPOINTS)
+    channels = 2 if options.num_classes and left == 2 * count else 3
+    return {"task": Task.POSE, "keypoints": count, "num_classes": width - channels * count}
+
+
+def _doubt(
+    request: Request, rows: Part, task: dict[str, Any], per_cell: int, first: int
+) -> BoxDecodeError | None:
+    options, field = request.options, rows.output.field
+    if (
+        task["task"] == Task.POSE
+        and task["num_classes"] > 1
+        and not (options.keypoints or options.num_classes)
+    ):
+        return BoxDecodeError("keypoints", f"{field} is not one class with 17; give keypoints or num_classes")
+    has_pose_width = first == 4 and rows.channels == 5 + 3 * _COCO_KEYPOINTS
+    if has_pose_width and task["task"] == Task.DETECTION and not (options.task or options.num_classes):
+        return BoxDecodeError("task", f"{field} has the width of a pose model; {evidence.POSE_MEND}")
+    return _wrong_size(request, rows, per_cell)
+
+
+def _rtdetr_doubt(request: Request, rows: Part) -> BoxDecodeError | None:
+    if rows.view.shape[1] != _RTDETR_QUERIES or request.options.end2end is False:
+        return None
+    reason = f"{rows.output.field} has the {_RTDETR_QUERIES} normalised rows of RT-DETR"
+    return BoxDecodeError("export", f'{reason}; give export="rtdetr", or for YOLO end2end=False')
 
 
 def _readings(
     request: Request, rows: Part, axis_order: str, basis: Part | None, per_cell: int, first: int
 ) -> Iterator[Reading]:
     """`first` is the channel of the first class."""
-    options, width = request.options, rows.channels - first
-    for task in _tasks(request, width, basis):
-        end = first + task["num_classes"]
-        if end <= first or task.get("keypoints") == 0:
-            continue
-        is_assumed = task["task"] == Task.DETECTION and not options.task and first == 4
-        doubt = _wrong_size(request, rows, per_cell)
-        if is_assumed and width == 1 + 3 * _COCO_KEYPOINTS and not options.num_classes:
-            doubt = BoxDecodeError("task", f"{rows.output.field} has the width of a pose model; {_POSE_MEND}")
-        head = {"boxes_input": rows.cut(0, 4), "scores_input": rows.cut(4, end)}
-        head |= {"auxiliary_input": rows.cut(end)} if end < rows.channels else {}
-        kind, boxes, scores = options.scores or PROBABILITIES, head["boxes_input"], head["scores_input"]
-        for normalized in (False, True):
-            tests = [partial(_lacks_keypoints, rows)] * is_assumed + score_tests(request, kind, [scores])
-            choices = {"scores": kind, "axis_order": axis_order, "normalized": normalized, "end2end": False}
-            yield Reading(
-                Profile.DECODED_V1,
-                [head],
-                {**task, **choices, "box_format": options.box_format or "cxcywh"},
-                [*tests, partial(holds_coordinates, request, boxes, normalized)],
-                witness=boxes,
-                basis=basis,
-                doubt=doubt,
-            )
+    options = request.options
+    task = _task(request, rows.channels - first, basis)
+    end = first + task["num_classes"]
+    if end <= first or task.get("keypoints", 1) < 1:
+        return
+    kind, boxes, scores = options.scores or PROBABILITIES, rows.cut(0, 4), rows.cut(4, end)
+    head = {"boxes_input": boxes, "scores_input": scores} | (
+        {"auxiliary_input": rows.cut(end)} if end < rows.channels else {}
+    )
+    tests: list[Test] = [*score_tests(request, kind, [scores]), partial(evidence.is_decoded, boxes)]
+    if first == 4 and task["task"] == Task.DETECTION and not options.task:
+        tests.insert(0, partial(evidence.lacks_keypoints, rows))
+    if first == 4 and not options.num_classes and covers_model(request, rows, per_cell):
+        tests.append(partial(evidence.lacks_objectness, scores))
+    if not covers_model(request, rows, per_cell) and not options.axis_order:
+        tests.append(partial(evidence.has_sizes, boxes))
+    for normalized in (False, True):
+        choices = {"scores": kind, "axis_order": axis_order, "normalized": normalized, "end2end": False}
+        units = [
+            partial(holds_coordinates, request, boxes, normalized),
+            partial(evidence.fits_model, boxes, request.model_size, per_cell, normalized),
+        ]
+        yield Reading(
+            Profile.DECODED_V1,
+            [head],
+            {**task, **choices, "box_format": options.box_format or "cxcywh"},
+            [*tests, *units],
+            witness=boxes,
+            basis=basis,
+            doubt=_doubt(request, rows, task, per_cell, first)
+            or (_rtdetr_doubt(request, rows) if normalized else None),
+        )
+
+
+def _axis_orders(request: Request, output: Output, per_cell: int) -> dict[str, Part]:
+    lists = {order: rows for order in AXIS_ORDERS if (rows := as_rows(output, order))}
+    if request.options.axis_order:
+        return lists
+    covering = {order: rows for order, rows in lists.items() if covers_model(request, rows, per_cell)}
+    if covering or not request.options.export:
+        return covering
+    # There is no count to go by, but hundreds of anchors are not taken for channels.
+    return {order: rows for order, rows in lists.items() if rows.channels < max(rows.view.shape[1], 300)}
 
 
 def read_anchors(request: Request, *, has_objectness: bool, per_cell: int = 1) -> Iterator[Reading]:
     for basis, outputs in bases(request):
         # Older YOLOv5 exports add their raw heads, which say nothing more.
         outputs = [output for output in outputs if output.array.ndim != 5 or not has_objectness]
-        lists = {
-            order: rows for order in AXIS_ORDERS if len(outputs) == 1 and (rows := as_rows(outputs[0], order))
-        }
-        covering = {order: rows for order, rows in lists.items() if covers_model(request, rows, per_cell)}
-        # With no count to go by, only a named export is read; and many anchors are not taken for channels.
-        plausible = {
-            order: rows for order, rows in lists.items() if rows.channels < max(rows.view.shape[1], 300)
-        }
-        candidates = (
-            lists if request.options.axis_order else covering or (plausible if request.options.export else {})
-        )
-        for axis_order, rows in candidates.items():
+        for axis_order, rows in (
+            _axis_orders(request, outputs[0], per_cell).items() if len(outputs) == 1 else ()
+        ):
             yield from _readings(request, rows, axis_order, basis, per_cell, 4 + has_objectness)

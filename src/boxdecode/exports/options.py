@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from typing import Any, Literal
 
 from boxdecode import checks
 from boxdecode.checks import Size
+from boxdecode.errors import BoxDecodeError
 from boxdecode.params import Mode, Task
 from boxdecode.planning.admission import CLASS_LIMIT
 from boxdecode.transform import Resize
@@ -99,6 +101,11 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 
 def checked_options(given: Mapping[str, Any]) -> Options:
     """A copy that the caller cannot change. The plan checks the settings that it shares with `Params`."""
+    known = [field.name for field in fields(Options)]
+    for name in given.keys() - known:
+        raise BoxDecodeError(
+            name, f"there is no such option; is it {' or '.join(get_close_matches(name, known, 2, 0))}?"
+        )
     options = Options(**given)
     stated = {name: value for name, value in vars(options).items() if value is not None}
     return replace(

@@ -39,11 +39,11 @@ def _settings(request: Request, reading: Reading) -> dict[str, Any]:
             settings |= {"multi_label": True, "class_agnostic": False, "nms_iou_threshold": _EVALUATION_IOU}
     if options.iou != "auto" and not reading.is_selected:
         settings["nms_iou_threshold"] = options.iou
+    if options.rcnn_per_level_topk:
+        settings["max_detections"] = LEVELS * options.rcnn_per_level_topk
     asked = {
         "detection_threshold": options.confidence,
-        "max_detections": LEVELS * options.rcnn_per_level_topk or None
-        if options.max_detections is None
-        else options.max_detections,
+        "max_detections": options.max_detections,
         "multi_label": None if reading.is_selected else options.multi_label,
     }
     shared = ("classes", "class_agnostic", "rcnn_per_level_topk", "resize", "mode")

@@ -53,7 +53,9 @@ def _task(request: Request, extras: int, basis: Part | None) -> dict[str, Any] |
     if extras == 0:
         return {"task": Task.DETECTION}
     count = keypoint_count(request, extras) if extras > 0 else None
-    return {"task": Task.POSE, "keypoints": count} if count else None
+    # Most widths would fit some number of keypoints, so only COCO's needs no statement.
+    is_pose = count and (count == 17 or request.options.task == Task.POSE or request.options.keypoints)
+    return {"task": Task.POSE, "keypoints": count} if is_pose else None
 
 
 def read_rows(request: Request, box_format: str) -> Iterator[Reading]:
@@ -75,7 +77,14 @@ def read_rows(request: Request, box_format: str) -> Iterator[Reading]:
             yield Reading(
                 Profile.SELECTED_V1,
                 [head | ({"auxiliary_input": rows.cut(6)} if rows.channels > 6 else {})],
-                {**task, "num_classes": request.options.num_classes, **choices, "box_format": box_format},
+                {
+                    **task,
+                    "num_classes": request.options.num_classes
+                    or max(request.options.names or [-1]) + 1
+                    or None,
+                    **choices,
+                    "box_format": box_format,
+                },
                 [
                     *score_tests(request, PROBABILITIES, [scores]),
                     partial(_holds_class_ids, ids),

@@ -1,10 +1,13 @@
 """YOLOX: the official ONNX output, whose boxes are not decoded, and per-level heads."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import extremes, score_tests
+from boxdecode.exports.fused import read_anchors
+from boxdecode.exports.fused_evidence import lacks_objectness
 from boxdecode.exports.grids import AXIS_ORDERS, as_rows, assignments, level_grids, pyramids
 from boxdecode.exports.options import LOGITS, PROBABILITIES
 from boxdecode.exports.reading import Part, Reading, Request
@@ -18,9 +21,13 @@ def _holds_offsets(request: Request, boxes: Part) -> BoxDecodeError | None:
     low, high = extremes(boxes)
     looks_normalized = low > -0.05 and low < high < 1.6 and not request.options.export
     if high > _LARGEST_TERM or looks_normalized:
-        return BoxDecodeError(
-            boxes.output.field, 'its boxes are decoded already; export="yolov5" reads such rows'
-        )
+        return BoxDecodeError(boxes.output.field, "its boxes are decoded already")
+    return None
+
+
+def _holds_decoded_rows(request: Request, boxes: Part, scores: Part) -> BoxDecodeError | None:
+    if extremes(boxes)[1] <= _LARGEST_TERM or not (request.options.export or lacks_objectness(scores)):
+        return BoxDecodeError(boxes.output.field, "its rows are not YOLOX's decoded ones")
     return None
 
 
@@ -72,4 +79,12 @@ def read(request: Request) -> Iterator[Reading]:
                 [partial(_holds_offsets, request, first["boxes"]), *score_tests(request, kind, scores)],
                 witness=scores[1],
                 params={"resize": Resize.TOP_LEFT},
+            )
+    # The exporter can also be told to decode.
+    for reading in read_anchors(request, has_objectness=True):
+        if not reading.choices["normalized"] and reading.choices["task"] == Task.DETECTION:
+            test = partial(_holds_decoded_rows, request, *reading.heads[0].values())
+            choices = {name: value for name, value in reading.choices.items() if name != "end2end"}
+            yield replace(
+                reading, choices=choices, tests=[*reading.tests, test], params={"resize": Resize.TOP_LEFT}
             )

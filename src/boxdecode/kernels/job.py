@@ -25,6 +25,13 @@ class Rule(IntEnum):
     LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
 
 
+class Suspicion(IntEnum):
+    GATE_SCORE = 0
+    CLASS_SCORE = 1
+    CLASS_ID = 2
+    COORDINATE = 3
+
+
 @struct
 class Head(ctypes.Structure):
     gate: Gate
@@ -106,9 +113,10 @@ class Job(ctypes.Structure):
     clears_tails: bool
     # What a frame showed that its tensors cannot be what they were declared to be
     probability_limit: F32
+    coordinate_limit: F32
     suspect_head: int  # -1 if there is none
-    suspect_value: F32  # past the limit, or else 0 for a listed class id that does not exist
-    suspect_is_class: bool  # rather than objectness
+    suspicion: int
+    suspect_value: F32
 
 
 @fused
@@ -122,8 +130,8 @@ def place(head: Head, index: int, site: Site) -> None:
 
 
 @fused
-def suspect(job: Job, head: int, value: F32, is_class: bool) -> None:
-    job.suspect_head, job.suspect_value, job.suspect_is_class = head, value, is_class
+def suspect(job: Job, head: int, suspicion: int, value: F32) -> None:
+    job.suspect_head, job.suspicion, job.suspect_value = head, suspicion, value
 
 
 @fused

@@ -15,7 +15,7 @@ from boxdecode.jit.vectors import (
     opaque,
     splat,
 )
-from boxdecode.kernels.job import Head, Job, Rule, Site, place, read_at, suspect
+from boxdecode.kernels.job import Head, Job, Rule, Site, Suspicion, place, read_at, suspect
 from boxdecode.kernels.mathematics import INFINITY, NAN, ONE, ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.order import heap_push, key_index, key_score, make_key
 
@@ -123,14 +123,14 @@ def rescore(job: Job, head_index: int, start: int, end: int) -> int:
             listed, score = job.terms[0] + 0.5, key_score(keys[position])
             label = int(listed) if 0 <= listed < len(job.wanted) else -1
             if label < 0:
-                suspect(job, head_index, ZERO, True)
+                suspect(job, head_index, Suspicion.CLASS_ID.value, job.terms[0])
         else:
             top, weight = _read_classes(job, head, site)
             label = best_class(job)
             if label < 0:
                 continue
             if job.row[label] > job.probability_limit:
-                suspect(job, head_index, job.row[label], True)
+                suspect(job, head_index, Suspicion.CLASS_SCORE.value, job.row[label])
             score = _score(job, head, job.row[label], top, weight)
             if job.multi_label:
                 label, score = _class_after(job, head, top, weight, INFINITY, len(job.wanted))

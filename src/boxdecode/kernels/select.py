@@ -5,7 +5,7 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.vectors import fill_bytes, lround, part, view
 from boxdecode.kernels.boxes import is_in_range
-from boxdecode.kernels.job import FIFTH, Job, Rule, Site, place, read_at, suspect
+from boxdecode.kernels.job import FIFTH, Job, Rule, Site, Suspicion, place, read_at, suspect
 from boxdecode.kernels.mathematics import HALF, INFINITY
 from boxdecode.kernels.nms import candidate, forget
 from boxdecode.kernels.order import EXHAUSTED, heap_drop_least, key_index, key_score, peek, restart
@@ -26,7 +26,7 @@ def _scan_heads(job: Job) -> int:
         end = head.gate.scan(head.gate, job.peaks, job.queue.keys, total)
         total = end if job.rule == Rule.CLASS.value else job.rescore(job, index, total, end)
         if head.gate.highest > job.probability_limit:
-            suspect(job, index, head.gate.highest, False)
+            suspect(job, index, Suspicion.GATE_SCORE.value, head.gate.highest)
     return total
 
 
@@ -79,6 +79,8 @@ def _decode(job: Job, first: int, end: int) -> None:
 def _survives(job: Job, site: Site) -> bool:
     if site.label < 0 or not job.wanted[site.label] or site.score == INFINITY:
         return False
+    if job.coordinate_limit < site.right < INFINITY:
+        suspect(job, site.head, Suspicion.COORDINATE.value, site.right)
     area = site.width * site.height
     is_valid = (site.width > 0) & (site.height > 0) & (area >= HALF)
     if not is_valid & is_in_range(site.left, site.top, site.right, site.bottom, area):
