@@ -232,3 +232,9 @@ def test_a_shared_context_is_refused_or_right_and_the_gil_is_released():
     finally:
         sys.setswitchinterval(interval)
     assert set(refusals) == {"context"}
+
+
+def test_one_buffer_for_ports_of_different_sizes_is_refused():
+    run = Runner(detection(classes=3))
+    with refused("inputs[1]", "very same bytes"):
+        run([np.zeros(4096, np.uint8)] * 2)

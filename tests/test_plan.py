@@ -208,3 +208,22 @@ def test_split_cuts_one_buffer_into_ports():
         made.split(buffer, [0, 9000])
     with refused("offsets"):
         made.split(buffer, [0, -1])
+
+
+def test_tiles_whose_offsets_would_overflow_are_refused():
+    basis = Spec((8300, 8300, 1), "bfloat16", layout=bd.MlaCBlocked((8300, 8300, 1)))
+    with refused("inputs[3]", "bytes"):
+        plan([BOX, SCORE, Spec((8, 8, 1), "bfloat16"), basis], **MASKS, mode="general", max_detections=1)
+
+
+def test_a_tall_list_and_numpy_scalars_are_taken():
+    inputs = [Spec((400_000, 1, 84), "float32")]
+    settings = {
+        "normalized": np.False_,
+        "rcnn_per_level_topk": np.int64(0),
+        "detection_threshold": np.float16(0.5),
+    }
+    made = plan(inputs, profile="decoded_v1", mode="general", heads=[Head(0, 0)], num_classes=80, **settings)
+    assert [spec.nbytes for spec in made.outputs] == [64, 16, 16, 4]
+    with refused("quantization[0].scale"):
+        plan(INT8, quantization={0: (np.float16(0), 0), 1: (1, 0)})

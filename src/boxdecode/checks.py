@@ -31,6 +31,7 @@ def whole(field: str, value: Any, least: int, most: int) -> int:
 
 
 def number(field: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    value = value.item() if isinstance(value, np.generic) else value  # A float16 would compare as one.
     is_real = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_real and least <= value <= most and abs(value) < 2**100):
         limits = "" if math.isinf(most) else f" from {least:g} to {most:g}"

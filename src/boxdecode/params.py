@@ -9,6 +9,8 @@ from boxdecode.checks import Size
 from boxdecode.tensors.quantization import Quantization
 from boxdecode.transform import Resize, Transform
 
+BOX_FORMATS = ("cxcywh", "cycxhw", "xyxy", "logits")
+
 
 class Profile(StrEnum):
     YOLO_DFL_V1 = "yolo_dfl_v1"

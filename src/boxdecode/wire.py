@@ -33,14 +33,26 @@ class Proposals(NamedTuple):
 
 def _checked(outputs: Any, length: int | None) -> tuple[list[Array], int]:
     what = "the outputs of execute(): boxes, scores, class ids, count" + ", and the fifth" * (length == 5)
-    arrays = [np.asarray(array) for array in checks.items("outputs", outputs, what, length)]
+    arrays = list(checks.items("outputs", outputs, what, length))
+    if not all(isinstance(array, np.ndarray) and array.dtype.kind in "fiu" for array in arrays):
+        raise checks.refusal("outputs", outputs, f"give {what}")
     capacity = len(arrays[1]) if len(arrays) >= 4 and arrays[1].ndim else 0
     shapes = [array.shape for array in arrays]
     if shapes[:4] != [(capacity, 4), (capacity,), (capacity,), (1,)] or any(
         s[:1] != (capacity,) for s in shapes[4:]
     ):
         raise checks.refusal("outputs", shapes, f"give {what}")
-    return arrays, checks.whole("count", arrays[3][0], 0, capacity)
+    count = checks.whole("count", arrays[3][0], 0, capacity)
+    if (arrays[1].dtype, arrays[2].dtype) != (np.float32, np.int32):
+        raise BoxDecodeError(
+            "outputs", f"got {arrays[1].dtype} scores and {arrays[2].dtype} class ids; give {what}"
+        )
+    for index, array in enumerate(arrays):
+        if not (np.isfinite(array[:count]) & (array[:count] >= 0)).all():
+            raise BoxDecodeError(
+                f"outputs[{index}]", f"got a value that is negative or not finite; give {what}"
+            )
+    return arrays, count
 
 
 def _layout(kind: str, capacity: int) -> np.dtype[Any]:
@@ -131,6 +143,10 @@ def decode_boxes(payload: Any, capacity: int) -> tuple[Array, ...]:
 def decode_pose(payload: Any, capacity: int, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
     common, points = _decode("pose", payload, capacity)
     points = points[:, : checks.whole("keypoints", keypoints, 1, _KEYPOINTS)]
+    if (points["xy"] > checks.SIDE_LIMIT).any() or not np.isfinite(points["visibility"]).all():
+        raise BoxDecodeError(
+            "payload", "a keypoint lies in no image, or has no visibility; check the payload's kind"
+        )
     return *common, np.concatenate([points["xy"], points["visibility"][..., None]], axis=2, dtype=np.float32)
 
 

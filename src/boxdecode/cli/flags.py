@@ -15,7 +15,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 def size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d+)(?:[x,](\d+))?", text)
     if not match:
-        raise ValueError(f"got {text!r}; give WIDTHxHEIGHT, such as 640x384")
+        raise click.BadParameter(f"got {text!r}; give WIDTHxHEIGHT, such as 640x384")
     return int(match[1]), int(match[2] or match[1])
 
 
@@ -30,7 +30,7 @@ def _integers(text: str) -> list[int]:
 def _assignment(text: str) -> tuple[str, str]:
     name, _, value = text.rpartition("=")
     if not name:
-        raise ValueError(f"got {text!r}; give TENSOR=VALUE")
+        raise click.BadParameter(f"got {text!r}; give TENSOR=VALUE")
     return name, value
 
 

@@ -75,7 +75,8 @@ class _Worker(Engine):
             reason = f"a row's class id is {job.suspect_value:g}, not from 0 to {params.num_classes - 1}"
             return BoxDecodeError(field, f"{reason}; check num_classes and names")
         if job.suspicion == Suspicion.COORDINATE:
-            reason = f"its boxes are read as normalised, but one reaches {job.suspect_value / params.model_input_size[0]:g}"
+            reach = job.suspect_value / params.model_input_size[0]
+            reason = f"its boxes are read as normalised, but one reaches {reach:g}"
             return BoxDecodeError(
                 field, f"{reason}; give normalized=False, or build the decoder from a real frame"
             )

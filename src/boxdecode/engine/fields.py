@@ -1,9 +1,11 @@
 """Describe a port's channels to the reader."""
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from boxdecode.checks import Array
 from boxdecode.jit.compiler import routine
 from boxdecode.jit.structs import part_of, span
 from boxdecode.kernels import read
@@ -17,6 +19,20 @@ def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
+_CELL_TERMS: WeakValueDictionary[Tiled, Array] = WeakValueDictionary()
+
+
+def _cell_terms(layout: Tiled) -> Array:
+    """One table for all the fields and contexts that have this layout."""
+    terms = _CELL_TERMS.get(layout)
+    if terms is None:
+        terms = np.empty((*layout.shape[:2], 3), np.int32)
+        for rows in layout.row_bands():
+            terms[rows] = np.stack(layout.cell_terms(rows[:, None], np.arange(layout.shape[1])), axis=-1)
+        _CELL_TERMS[layout] = terms
+    return terms
+
+
 def _tile_terms(layout: Tiled, channels: Channels, anchors: int) -> dict[str, Any]:
     numbers = channels.numbers(anchors)
     # Channels adjoin up to the end of their block, their slice or the field.
@@ -24,12 +40,11 @@ def _tile_terms(layout: Tiled, channels: Channels, anchors: int) -> dict[str, An
     is_last[:, :-1] = (layout.lane(numbers[:, 1:]) == 0) | (channels.step != 1)
     ends, positions = np.flatnonzero(is_last), np.arange(numbers.size)
     runs = ends[np.searchsorted(ends, positions)] + 1 - positions
-    cells = np.stack(layout.cell_terms(*np.indices(layout.shape[:2])), axis=-1).astype(np.int32)
     terms = np.stack([*layout.channel_terms(numbers.ravel()), runs], axis=-1)
     return {
         "width": layout.shape[1],
         "channel_stride": 1,
-        "cell_terms": span(cells),
+        "cell_terms": span(_cell_terms(layout)),
         "channel_terms": span(terms),
     }
 

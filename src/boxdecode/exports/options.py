@@ -9,7 +9,7 @@ from typing import Any, Literal
 from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Mode, Task
+from boxdecode.params import BOX_FORMATS, Mode, Task
 from boxdecode.planning.admission import CLASS_LIMIT
 from boxdecode.transform import Resize
 
@@ -86,7 +86,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "keypoints": lambda field, value: checks.whole(field, value, 1, CLASS_LIMIT),
     "scores": lambda field, value: checks.choice(field, value, (LOGITS, PROBABILITIES)),
     "axis_order": lambda field, value: _AXIS_ORDERS[checks.choice(field, value, _AXIS_ORDERS)],
-    "box_format": lambda field, value: checks.choice(field, value, ("cxcywh", "cycxhw", "xyxy", "logits")),
+    "box_format": lambda field, value: checks.choice(field, value, BOX_FORMATS),
     "activation": lambda field, value: checks.choice(field, value, ("sigmoid", "softmax")),
     "anchors": lambda field, value: checks.numbers(
         field, value, (None, None, 2), "(width, height) pairs by level"

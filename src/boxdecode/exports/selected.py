@@ -58,6 +58,12 @@ def _task(request: Request, extras: int, basis: Part | None) -> dict[str, Any] |
     return {"task": Task.POSE, "keypoints": count} if is_pose else None
 
 
+def _class_count(request: Request) -> int | None:
+    """The rows do not show it."""
+    names = request.options.names
+    return request.options.num_classes or (max(map(int, names)) + 1 if names else None)
+
+
 def read_rows(request: Request, box_format: str) -> Iterator[Reading]:
     is_yolo = box_format == "xyxy"
     for basis, outputs in bases(request):
@@ -79,9 +85,7 @@ def read_rows(request: Request, box_format: str) -> Iterator[Reading]:
                 [head | ({"auxiliary_input": rows.cut(6)} if rows.channels > 6 else {})],
                 {
                     **task,
-                    "num_classes": request.options.num_classes
-                    or max(request.options.names or [-1]) + 1
-                    or None,
+                    "num_classes": _class_count(request),
                     **choices,
                     "box_format": box_format,
                 },

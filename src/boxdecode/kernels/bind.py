@@ -41,6 +41,7 @@ class Buffer(ctypes.Structure):
     shape: Span[int]
     strides: Span[int]
     takes_bytes: bool
+    given_size: int  # Bytes may be longer than `data`.
 
 
 @struct
@@ -84,7 +85,9 @@ def _locate(binding: Binding, buffer: Buffer, array: int) -> int:
     descr, shape, strides = _word(array + _DESCR), _word(array + _SHAPE), _word(array + _STRIDES)
     scalar_type, ndim = _word(descr + _SCALAR_TYPE), _word(array + _NDIM) & 0xFFFFFFFF
     is_bytes = scalar_type == binding.byte_type or scalar_type == binding.signed_byte_type
+    buffer.given_size = len(buffer.data)
     if ndim == 1 and buffer.takes_bytes:
+        buffer.given_size = _word(shape)
         fits = is_bytes and _word(shape) >= len(buffer.data) and (_word(strides) == 1 or _word(shape) == 1)
         return _word(array + _DATA) if fits else 0
     spare = ndim - len(buffer.shape)
@@ -128,7 +131,7 @@ def bind(binding: Binding, inputs: int, outputs: int) -> int:
             binding.other = earlier
             if is_output and start < other_start + other_size and other_start < start + size:
                 return Fault.OVERLAP.value
-            if start == other_start and size == other_size:
+            if start == other_start and (size == other_size or buffer.given_size == other.given_size):
                 return Fault.SAME_BYTES.value
     for index in range(len(binding.views)):
         port = binding.views[index]

@@ -5,9 +5,11 @@ from dataclasses import fields, replace
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Mode, Params, Profile, Task
+from boxdecode.params import BOX_FORMATS, Mode, Params, Profile, Task
 from boxdecode.profiles import FAMILIES
 from boxdecode.profiles.recipe import refuse_on_device
 from boxdecode.tensors.dtypes import DEVICE_DTYPES
@@ -35,7 +37,7 @@ def checked_settings(given: Any) -> Params:
     family, iou = FAMILIES[profile], given.nms_iou_threshold
     for field in fields(given):
         value = getattr(given, field.name)
-        is_set = value is not None and not (isinstance(value, int) and value == 0)
+        is_set = value is not None and not (isinstance(value, int | np.integer | np.bool_) and value == 0)
         if field.name in _PROFILE_OPTIONS and field.name not in family.options and is_set:
             raise checks.refusal(field.name, value, f"{profile} has no such setting, so leave it out")
     if not isinstance(given.quantization, Mapping | None):
@@ -66,6 +68,7 @@ def checked_settings(given: Any) -> Params:
         class_agnostic=checks.flag("class_agnostic", given.class_agnostic),
         multi_label=checks.flag("multi_label", given.multi_label),
         normalized=checks.flag("normalized", given.normalized),
+        box_format=_optional(checks.choice, "box_format", given.box_format, BOX_FORMATS),
         keypoints=checks.whole("keypoints", given.keypoints, 1, CLASS_LIMIT),
         anchors=_optional(
             checks.numbers, "anchors", given.anchors, (None, None, 2), "(width, height) pairs by level"

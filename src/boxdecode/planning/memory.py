@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from boxdecode import checks
 from boxdecode.params import Params
 from boxdecode.profiles.recipe import Level, Recipe
-from boxdecode.tensors.layouts import Tiled
+from boxdecode.tensors.layouts import Strided, Tiled
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.spec import TensorSpec
 
@@ -37,7 +37,8 @@ def _table_bytes(level: Level) -> int:
     run_width, lanes = (
         (layout.tile[1], min(layout.tile[2], 16)) if isinstance(layout, Tiled) else (columns, 1)
     )
-    return rows * math.ceil(columns / run_width) * (128 * level.anchors + 32 * channels // lanes)
+    runs = len(layout.run_starts()) if isinstance(layout, Strided) else rows * math.ceil(columns / run_width)
+    return runs * (128 * level.anchors + 32 * channels // lanes)
 
 
 def check_memory(recipe: Recipe, scratch: int, outputs: Sequence[TensorSpec]) -> None:

@@ -85,22 +85,26 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
             cells, counts // split, min(ROWS * -(-_STRETCH // (ROWS * layout.pitch)), _STRETCH_CELLS)
         )
         counts = np.diff(cells, append=height * width) * split
-    offsets = layout.offsets(*np.divmod(cells[:, None], width), firsts)
-    distinct, kinds = np.unique(offsets - offsets[:, :1], axis=0, return_inverse=True)
+    y, x = np.divmod(cells, width)
+    _, examples, kinds = np.unique(layout.run_kinds(y, x), return_index=True, return_inverse=True)
+    origins = layout.offsets(y, x, firsts[0])
+    distinct = layout.offsets(y[examples, None], x[examples, None], firsts) - origins[examples, None]
     windows = np.zeros(distinct.shape, Window)
     windows["offset"], windows["mask"] = distinct, masks
 
     strips = np.zeros(len(cells), Strip)
-    strips["walk"], strips["offset"], strips["pitch"], strips["count"] = walk, offsets[:, 0], pitch, counts
+    strips["walk"], strips["offset"], strips["pitch"], strips["count"] = walk, origins, pitch, counts
     strips["anchors"], strips["first_peak"] = anchors, first_peak + cells * split * anchors
-    strips["first_window"], strips["windows"] = kinds.ravel() * len(firsts), each
+    strips["first_window"], strips["windows"] = kinds * len(firsts), each
     strips["probes"], strips["probe_mask"] = len(probes), probe_mask
     if len(probes):  # Reading a small strip straight through is quicker than group by group.
-        is_stretch = (np.diff(offsets[:, -len(probes) :]) == (counts * pitch)[:, None]).all(axis=1)
+        steps = np.diff(distinct[:, -len(probes) :])
+        is_even = (steps == steps[:, :1]).all(axis=1)
+        is_stretch = is_even[kinds] & (steps[kinds, :1] == (counts * pitch)[:, None]).all(axis=1)
         sizes = len(probes) * counts * pitch
         strips["stretch"] = np.where(is_stretch & (sizes >= PROBE_BYTES) & (sizes <= _SMALL_TILE), sizes, 0)
     if isinstance(layout, Strided) and (walk == Walk.ROWS or len(probes)):
-        strips = _stop_at_end(strips, layout.nbytes - offsets.max(axis=1) - lanes * layout.itemsize)
+        strips = _stop_at_end(strips, layout.nbytes - origins - distinct.max() - lanes * layout.itemsize)
     strips["walk"][strips["count"] < ROWS] = Walk.SCALAR
     return Sweep(strips, windows.ravel())
 

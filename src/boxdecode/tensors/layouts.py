@@ -44,6 +44,9 @@ class Strided:
     def offsets(self, y: Any, x: Any, channel: Any) -> Array:
         return np.asarray(self.origin + y * self.strides[0] + x * self.strides[1] + channel * self.strides[2])
 
+    def run_kinds(self, y: Array, x: Array) -> Array:
+        return np.zeros_like(y)
+
     def run_starts(self) -> Array:
         """The first cell of each run of evenly spaced cells, in row-major order."""
         height, width, _ = self.shape
@@ -91,6 +94,17 @@ class Tiled:
             self.itemsize * _padded(np.minimum(depth, channels - index * depth)),
             within // BLOCK * self.pitch,
         )
+
+    def row_bands(self) -> list[Array]:
+        """Row numbers in groups small enough that a table of their elements' offsets stays small."""
+        height, width, channels = self.shape
+        return np.array_split(np.arange(height), min(height, height * width * channels // 2**16 + 1))
+
+    def run_kinds(self, y: Array, x: Array) -> Array:
+        """Equal for cells whose channels lie at the same distances from each other."""
+        _, before, inside = self.cell_terms(y, x)
+        has_shallow_slice = _padded(self.shape[2] % self.tile[2]) not in (0, _padded(self.tile[2]))
+        return before if has_shallow_slice and self.shape[2] > self.tile[2] else inside
 
     def lane(self, channel: Any) -> Array:
         return np.asarray(channel % self.tile[2] % BLOCK)

@@ -1,5 +1,6 @@
 """Convert between arrays and the accelerator's tiled form. Decoding never needs this."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.tensors.layouts import BLOCK, Layout
+from boxdecode.tensors.layouts import BLOCK, Layout, Tiled
 from boxdecode.tensors.spec import MlaCBlocked, TensorSpec, checked_spec
 
 
@@ -22,14 +23,13 @@ def as_bytes(field: str, buffer: Any) -> Array:
     return np.frombuffer(memory, np.uint8)
 
 
-def _byte_offsets(layout: Layout) -> Array:
-    """By row, column, channel and byte."""
-    checks.within_byte_limit(
-        "layout", layout.nbytes, "the tiled tensor", "use a smaller tensor or deeper tiles"
-    )
-    return layout.offsets(*np.indices(layout.shape, sparse=True))[..., None] + BLOCK * np.arange(
-        layout.itemsize
-    )
+def _byte_offsets(layout: Layout) -> Iterator[tuple[Array, Array]]:
+    """Some rows, and their offsets by row, column, channel and byte."""
+    assert isinstance(layout, Tiled)
+    _, columns, channels = np.indices((1, *layout.shape[1:]), sparse=True)
+    for rows in layout.row_bands():
+        offsets = layout.offsets(rows[:, None, None], columns, channels)
+        yield rows, offsets[..., None] + BLOCK * np.arange(layout.itemsize)
 
 
 def pack(array: Array, layout: MlaCBlocked, fill: int = 0) -> Array:
@@ -38,9 +38,11 @@ def pack(array: Array, layout: MlaCBlocked, fill: int = 0) -> Array:
         raise checks.refusal("layout", layout, "give MlaCBlocked(tile=(height, width, channels))")
     dense = TensorSpec.of(array)
     _, tiled = checked_spec("array", TensorSpec(dense.shape, dense.dtype, layout=layout))
-    offsets = _byte_offsets(tiled)
     packed = np.full(tiled.nbytes, checks.whole("fill", fill, 0, 255), np.uint8)
-    packed[offsets] = np.ascontiguousarray(array).view(np.uint8).reshape(offsets.shape)
+    for rows, offsets in _byte_offsets(tiled):
+        packed[offsets] = (
+            np.ascontiguousarray(array.reshape(tiled.shape)[rows]).view(np.uint8).reshape(offsets.shape)
+        )
     return packed
 
 
@@ -52,5 +54,7 @@ def unpack(buffer: Any, spec: TensorSpec) -> Array:
     packed = as_bytes("buffer", buffer)
     if packed.size < tiled.nbytes:
         raise BoxDecodeError("buffer", f"got {packed.size:,} bytes; this tensor takes {tiled.nbytes:,}")
-    elements: Array = np.ascontiguousarray(packed[_byte_offsets(tiled)]).view(spec.dtype)
-    return elements.reshape(spec.shape)
+    array = np.empty(spec.shape, spec.dtype)
+    for rows, offsets in _byte_offsets(tiled):
+        array[rows] = np.ascontiguousarray(packed[offsets]).view(spec.dtype)[..., 0]
+    return array

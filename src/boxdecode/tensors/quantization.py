@@ -32,8 +32,8 @@ def dequantize(array: Array, quantization: Quantization) -> Array:
 def _single(field: str, value: Any) -> Any:
     if not isinstance(value, np.ndarray | list | tuple):
         return value
-    values = np.asarray(value, object).ravel().tolist()
-    if not values or any(other != values[0] for other in values):
+    values = value.ravel().tolist() if isinstance(value, np.ndarray) else value
+    if len(set(map(repr, values))) != 1:
         raise checks.refusal(
             field, value, "a tensor takes one scale and zero point; dequantize per-channel data first"
         )

@@ -8,11 +8,11 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.tensors.dtypes import checked_dtype
+from boxdecode.tensors.dtypes import DTYPES, checked_dtype
 from boxdecode.tensors.layouts import Layout, Strided, Tiled, dense_strides
 
 AXIS_LIMIT = 2**24
-_TENSOR_BYTE_LIMIT = 2**40
+_STRIDED_LIMIT, _TILED_LIMIT = 2**40, 2**31  # bytes; the kernels hold offsets within tiles in 32 bits
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,14 @@ class TensorSpec:
 
     @property
     def nbytes(self) -> int:
-        """The bytes from an input tensor's first element to its last, padding included."""
-        return checked_spec("spec", self)[1].nbytes
+        """The bytes from the first element to the last, padding included."""
+        if self.layout is not None:
+            return checked_spec("spec", self)[1].nbytes
+        shape, itemsize = (
+            checked_shape("spec", self),
+            checked_dtype("spec.dtype", self.dtype, (*DTYPES, "int32")).itemsize,
+        )
+        return Strided(shape, itemsize, checked_strides("spec", self, shape, itemsize)).nbytes
 
 
 def checked_shape(field: str, spec: Any) -> tuple[int, ...]:
@@ -85,7 +91,7 @@ def checked_spec(field: str, spec: Any) -> tuple[TensorSpec, Layout]:
         rows, columns, depth = (checks.whole(f"{field}.layout", side, 1, AXIS_LIMIT) for side in sides)
         spec = TensorSpec(shape[-3:], dtype, layout=MlaCBlocked((rows, columns, depth)))
         layout = Tiled(shape[-3:], dtype.itemsize, (rows, columns, depth))
-    if layout.nbytes > _TENSOR_BYTE_LIMIT:
+    if layout.nbytes >= (_STRIDED_LIMIT if spec.layout is None else _TILED_LIMIT):
         raise checks.refusal(field, shape, f"it spans {layout.nbytes:,} bytes; check its shape and strides")
     return spec, layout
 
