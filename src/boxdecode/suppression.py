@@ -12,19 +12,29 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.jit.compiler import entry
 from boxdecode.jit.structs import span
-from boxdecode.kernels.box_list import INDEX_BITS, INDEX_MASK, OUT_OF_ORDER, BoxList, list_keys, suppress
+from boxdecode.kernels.box_list import (
+    INDEX_BITS,
+    INDEX_MASK,
+    OUT_OF_ORDER,
+    UNUSUAL,
+    BoxList,
+    list_keys,
+    suppress,
+)
 from boxdecode.kernels.nms import new_suppressor, rounded_threshold
 
 BOX_LIMIT = 2**INDEX_BITS
 _SMALL = 2**14  # Each thread keeps scratch for this many: making it could take longer than the work.
-_FLOATS = _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _threads = threading.local()
 
 
 class _Scratch:
     def __init__(self, capacity: int) -> None:
         self.keys = np.empty(capacity, np.int64)
-        self._state = BoxList(new_suppressor(capacity, 0), span(self.keys))
+        self._state = BoxList(
+            new_suppressor(capacity, 0), span(self.keys), *map(id, (np.ndarray, np.float32, np.float64))
+        )
         self.address = addressof(self._state)
         self.list_keys = entry(list_keys, release_gil=False)
         self.suppress = entry(suppress)
@@ -52,6 +62,15 @@ def _not_a_column(field: str, array: Array, count: int) -> BoxDecodeError:
     return BoxDecodeError(field, f"got shape {array.shape}; give one value for each of the {count} boxes")
 
 
+def _checked(xyxy: Any, scores: Any) -> tuple[Array, Array]:
+    boxes, column = _as_floats("xyxy", xyxy), _as_floats("scores", scores)
+    if boxes.shape != (0,) and boxes.shape[1:] != (4,):
+        raise BoxDecodeError("xyxy", f"got shape {boxes.shape}; give (N, 4)")
+    if column.shape != (len(boxes),):
+        raise _not_a_column("scores", column, len(boxes))
+    return boxes.reshape(-1, 4), column
+
+
 def _as_labels(given: Any, count: int) -> Array:
     class_id = _array("class_id", given)
     if class_id.shape != (count,):
@@ -77,24 +96,18 @@ def nms(xyxy: Any, scores: Any, iou: float = 0.45, class_id: Any = None) -> Arra
     other. A box that is empty, inverted, not finite or beyond 2^24 is never kept, nor is a score that is
     not finite.
     """
-    # For a hundred boxes, a few calls here cost as much as the work, so usual arguments make none.
-    if type(xyxy) is not np.ndarray or xyxy.dtype not in _FLOATS or not xyxy.flags.c_contiguous:
-        xyxy = _as_floats("xyxy", xyxy)
-    if type(scores) is not np.ndarray or scores.dtype not in _FLOATS or not scores.flags.c_contiguous:
-        scores = _as_floats("scores", scores)
-    count = xyxy.size >> 2
-    if (xyxy.shape != (count, 4) and xyxy.shape != (0,)) or count > BOX_LIMIT:
-        raise BoxDecodeError("xyxy", f"got shape {xyxy.shape}; give (N, 4), with N up to {BOX_LIMIT:,}")
-    if scores.shape != (count,):
-        raise _not_a_column("scores", scores, count)
-    labels = None if class_id is None else _as_labels(class_id, count)
-    threshold = _threshold(iou if type(iou) is float else checks.fraction("iou", iou), xyxy.itemsize)
-
-    scratch = _Scratch(count) if count > _SMALL else getattr(_threads, "scratch", None)
+    scratch = getattr(_threads, "scratch", None)
     if scratch is None:
         scratch = _threads.scratch = _Scratch(_SMALL)
+    # For a hundred boxes, checking them in Python would cost as much as the work.
+    valid = scratch.list_keys(scratch.address, id(xyxy), id(scores))
+    if valid == UNUSUAL:
+        xyxy, scores = _checked(xyxy, scores)
+        scratch = _Scratch(len(xyxy)) if len(xyxy) > _SMALL else scratch
+        valid = scratch.list_keys(scratch.address, id(xyxy), id(scores))
+    labels = None if class_id is None else _as_labels(class_id, len(xyxy))
     address, labels_id = scratch.address, 0 if labels is None else id(labels)
-    valid = scratch.list_keys(address, count, id(xyxy), xyxy.itemsize, id(scores), scores.itemsize)
+    threshold = _threshold(iou if type(iou) is float else checks.fraction("iou", iou), xyxy.itemsize)
     keys = scratch.keys[:valid]
     keys.sort()
     kept = scratch.suppress(address, valid, labels_id, threshold)

@@ -56,7 +56,7 @@ def test_the_unit_does_not_matter(dtype, scale):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_order_is_by_score_then_index(dtype):
     rng = np.random.default_rng(3)
-    for count in (1, 24, 25, 300, 5000):
+    for count in (1, 17, 128, 129, 5000):
         boxes = np.arange(count)[:, None] + np.array([0, 0, 1, 1])
         for scores in (
             rng.normal(size=count),

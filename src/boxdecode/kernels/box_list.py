@@ -1,6 +1,6 @@
 """NMS over boxes that the caller has decoded: the kernels behind `boxdecode.nms`.
 
-They take the ids of contiguous arrays. All the boxes will be visited, so NumPy sorts the keys in between.
+They take the ids of arrays. All the boxes will be visited, so NumPy sorts the keys in between.
 """
 
 import ctypes
@@ -11,19 +11,22 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import U8, Span, struct
 from boxdecode.jit.vectors import Vector, convert, load, view
-from boxdecode.kernels.bind import array_bytes
+from boxdecode.kernels import numpy_abi as abi
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.nms import Suppressor, admit, candidate, forget
 
 INDEX_BITS = 22  # A key is the top of a float64 score above an index. That holds any float32 exactly.
 INDEX_MASK = 2**INDEX_BITS - 1
-OUT_OF_ORDER = -1
+UNUSUAL = OUT_OF_ORDER = -1
 
 
 @struct
 class BoxList(ctypes.Structure):
     suppressor: Suppressor
     keys: Span[int]
+    array_type: int
+    narrow_type: int
+    wide_type: int
     boxes: Span[U8]
     scores: Span[U8]
     has_wide_boxes: bool
@@ -47,13 +50,25 @@ def _score(state: BoxList, index: int) -> float:
     return score
 
 
+@fused
+def _is_float_array(state: BoxList, array: int, rank: int) -> bool:
+    if abi.type_of(array) != state.array_type or abi.rank(array) != rank or not abi.is_contiguous(array):
+        return False
+    return bool(abi.scalar_type(array) == state.narrow_type or abi.scalar_type(array) == state.wide_type)
+
+
 @kernel
-def list_keys(
-    state: BoxList, count: int, boxes_id: int, box_size: int, scores_id: int, score_size: int
-) -> int:
-    """Note the arrays and their floats' sizes, write a key for each valid box, and return how many."""
-    state.boxes, state.has_wide_boxes = array_bytes(boxes_id, 4 * count * box_size), box_size == 8
-    state.scores, state.has_wide_scores = array_bytes(scores_id, count * score_size), score_size == 8
+def list_keys(state: BoxList, boxes: int, scores: int) -> int:
+    """Write a key for each valid box, and return how many; or `UNUSUAL` if the arguments do not fit."""
+    if not (_is_float_array(state, boxes, 2) and _is_float_array(state, scores, 1)):
+        return UNUSUAL
+    count = abi.length(boxes, 0)
+    if abi.length(boxes, 1) != 4 or abi.length(scores, 0) != count or count > len(state.keys):
+        return UNUSUAL
+    state.has_wide_boxes = abi.scalar_type(boxes) == state.wide_type
+    state.has_wide_scores = abi.scalar_type(scores) == state.wide_type
+    state.boxes = abi.array_bytes(boxes, count * (32 if state.has_wide_boxes else 16))
+    state.scores = abi.array_bytes(scores, count * (8 if state.has_wide_scores else 4))
     keys, total = state.keys, 0
     for index in range(count):
         box, score = _corners(state, index), _score(state, index)
@@ -78,7 +93,7 @@ def suppress(state: BoxList, count: int, labels_id: int, threshold: float) -> in
         corners, box = _corners(state, index), candidate(suppressor)
         box.left, box.top, box.right, box.bottom = corners[0], corners[1], corners[2], corners[3]
         box.area = (corners[2] - corners[0]) * (corners[3] - corners[1])
-        box.label = view(array_bytes(labels_id, 8 * (index + 1)), np.int64)[index] if labels_id else 0
+        box.label = view(abi.array_bytes(labels_id, 8 * (index + 1)), np.int64)[index] if labels_id else 0
         keys[kept] = index
         kept += threshold >= 1 or admit(suppressor)
     return kept

@@ -22,10 +22,10 @@ from boxdecode.jit.vectors import (
     view,
     where,
 )
-from boxdecode.kernels.bind import array_bytes
 from boxdecode.kernels.job import BOXES, FIFTH, Job, Site, read_at
 from boxdecode.kernels.mask_logits import Basis
 from boxdecode.kernels.mathematics import ZERO, exp_lanes, sigmoid
+from boxdecode.kernels.numpy_abi import array_bytes
 from boxdecode.kernels.upsample import CROP_FIELDS, Sampling, sampled_range
 
 BYTE_LANES = 16

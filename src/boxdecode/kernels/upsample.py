@@ -1,6 +1,6 @@
 """Cropped logits to boolean masks in image pixels: bilinear, with half-pixel centres, kept above zero.
 
-Between two logits of one sign every pixel has that sign, so only a mask's outline is interpolated.
+Between two logits of one sign every pixel has that sign, so a row is runs between zero crossings.
 """
 
 import ctypes
@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import F32, I32, U8, Span, struct
-from boxdecode.jit.vectors import convert, fill_bytes, lane_bits, load, lowest_bit, store
+from boxdecode.jit.structs import F32, U8, Span, struct
+from boxdecode.jit.vectors import convert, fill_bytes, lane_bits, larger, load, lowest_bit, store
 
 # A crop is a row of integers: left, top, right and bottom in the image, the same in the basis, and the
 # index of its first logit.
@@ -36,7 +36,6 @@ class Canvas(ctypes.Structure):
     origins: Span[int]  # by crop: where its top left pixel goes
     row_strides: Span[int]
     blend: Span[F32]  # one image row, at the basis's columns
-    first_pixels: Span[I32]  # by basis column: the first pixel that samples at or after it
 
 
 @fused
@@ -55,21 +54,20 @@ def sampled_range(sampling: Sampling, start: int, end: int, size: int) -> tuple[
 
 @fused
 def _paint_row(canvas: Canvas, origin: int, left: int, right: int, first_column: int, width: int) -> None:
-    blend, first_pixels, pixels = canvas.blend, canvas.first_pixels, canvas.pixels
-    run_start = left
+    blend, pixels, run_start = canvas.blend, canvas.pixels, left
+    shift, pixels_per_column = first_column - canvas.columns.shift, 1 / canvas.columns.gain
     for start in range(0, width - 1, LANES):
         changes = lane_bits(load(blend, start, LANES) > 0) ^ lane_bits(load(blend, start + 1, LANES) > 0)
         changes &= (1 << min(width - 1 - start, LANES)) - 1
         while changes:
             column = start + lowest_bit(changes)
             changes &= changes - 1
-            before, after = blend[column], blend[column + 1]
+            before = blend[column]
+            zero = (shift + column + larger(before / (before - blend[column + 1]), 0.0)) * pixels_per_column
             if before > 0:
-                fill_bytes(pixels, origin + run_start, first_pixels[column] - run_start, 1)
-            run_start = first_pixels[column + 1] + 0
-            for x in range(first_pixels[column], run_start):
-                fraction = _position(canvas.columns, x, first_column, first_column + width - 1)
-                pixels[origin + x] = int(before + (after - before) * (fraction - first_column - column) > 0)
+                fill_bytes(pixels, origin + run_start, max(min(math.ceil(zero), right) - run_start, 0), 1)
+            else:
+                run_start = min(max(math.floor(zero) + 1, left), right)
     if blend[width - 1] > 0:
         fill_bytes(pixels, origin + run_start, right - run_start, 1)
 
@@ -84,11 +82,6 @@ def paint(canvas: Canvas) -> None:
         width = crops[at + 6] - first_column
         if left >= right or top >= bottom:
             continue
-        x = left
-        for column in range(first_column, first_column + width):
-            while x < right and _position(canvas.columns, x, first_column, first_column + width - 1) < column:
-                x += 1
-            canvas.first_pixels[column - first_column] = x
         for y in range(top, bottom):
             position = _position(canvas.rows, y, first_row, last_row)
             fraction = convert(position - math.floor(position), np.float32)

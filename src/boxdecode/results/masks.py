@@ -51,7 +51,6 @@ class MaskLogits:
             rows,
             *map(span, (np.ascontiguousarray(self.crops), self.logits, pixels, origins, row_strides)),
             blend=blank_span(np.float32, self.basis_size[0] + 2 * LANES),
-            first_pixels=blank_span(np.int32, self.basis_size[0]),
         )
         entry(paint)(addressof(canvas))
 
