@@ -12,6 +12,8 @@ from tests.support.exports import fused_tensor, with_probabilities
 from tests.support.shared import capture, heads_of
 
 TARGETS = {"int8": 5, "float32": 3}
+# Calibrated on one frame, a level with no object could not reach the threshold, and would be skipped.
+PROBABILITY_RANGES = {f"{name}{level}": (0, 1) for name in ("cls", "prob") for level in range(4)}
 ONE_SEARCH = {"numpy": None}
 
 
@@ -45,7 +47,7 @@ def _with_objectness(name, model, profile, anchors, dtype, layout, threshold, ta
 
 
 def _yolov6(name, photo, dtype, layout, threshold, target):
-    frame = Frame(heads_of(capture(f"yolov6-lite-s__{photo}")), dtype, layout)
+    frame = Frame(heads_of(capture(f"yolov6-lite-s__{photo}")), dtype, layout, PROBABILITY_RANGES)
     arguments = (threshold, (320, 320), frame.rows("box"), frame.rows("prob"), frame.grids("box"))
     params = {
         "profile": "yolov6_v1",
@@ -148,7 +150,7 @@ def exports():
             export="ultralytics",
             confidence=threshold,
         )
-    frame = Frame(with_probabilities(heads), "int8", "nchw")
+    frame = Frame(with_probabilities(heads), "int8", "nchw", PROBABILITY_RANGES)
     peers = numpy_peers(
         "distances", 0.25, MODEL, frame.rows("box"), frame.rows("cls"), frame.grids("box"), has_logits=False
     )

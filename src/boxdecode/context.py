@@ -40,6 +40,8 @@ class ExecutionContext:
             raise checks.refusal("plan", plan, "give the Plan that check_inference() returned")
         self.plan = plan
         self._engine = engine = Engine(plan, Wiring.direct(plan))
+        size = plan.params.original_image_size
+        self._transform = plan.params.transform or (engine.aim(size, None) if size else None)
         self._busy = threading.Lock()
         self._publish_fifth = engine.publish_keypoints
         if plan.params.task == Task.SEGMENTATION:
@@ -67,9 +69,8 @@ class ExecutionContext:
             else checks.items("outputs", outputs, "a list of arrays")
         )
         if image_size is None and transform is None:
-            transform = self.plan.params.transform
-            image_size = None if transform else self.plan.params.original_image_size
-            if image_size is None and transform is None:
+            transform = self._transform
+            if transform is None:
                 raise BoxDecodeError(
                     "image_size", "the plan has no original_image_size, so give one with each call"
                 )
@@ -78,7 +79,8 @@ class ExecutionContext:
                 "context", "another thread is using it; give each thread its own ExecutionContext"
             )
         try:
-            engine.aim(image_size, transform)
+            if image_size is not None or transform is not engine.transform:
+                engine.aim(image_size, transform)
             fault = engine.bind(id(inputs), id(outputs))
             if fault == _NOT_AN_ARRAY:
                 inputs, outputs = _as_arrays("inputs", inputs), _as_arrays("outputs", outputs)

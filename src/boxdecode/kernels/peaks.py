@@ -100,12 +100,14 @@ def _gathered_peaks(
 
 
 @fused
-def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> bool:
+    """True if any anchor passes."""
+    is_busy = False
     cell, anchors, can_probe = 0, strip.anchors, strip.probes > 0 and ROWS * strip.pitch >= PROBE_BYTES
     while True:
         cell = _next_suspect(gate, strip, cell, cutoff, storage) if can_probe else cell
         if cell >= strip.count:
-            return
+            return is_busy
         cell = min(cell, strip.count - ROWS)  # Seeing a cell twice does not change its peaks.
         offset = strip.offset + cell * strip.pitch
         for anchor in range(anchors):
@@ -115,9 +117,11 @@ def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
                 found = _row_peaks(gate, strip, offset, first, cutoff, storage)
             else:
                 found = _gathered_peaks(gate, strip, offset, first, cutoff, storage)
+            passes = any_lane(found >= to_keys(cutoff, storage))
+            is_busy |= passes
             if anchors == 1:
                 store(peaks, peak, found)
-            elif any_lane(found >= to_keys(cutoff, storage)):
+            elif passes:
                 for row in range(ROWS):
                     peaks[peak + row * anchors] = found[row]
         cell += ROWS
@@ -168,11 +172,16 @@ def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> N
         0, gate.anchors * (1 + gate.has_background) + storage.plane_lanes, storage.plane_lanes
     ):
         store(peaks, start, splat(lowest_key(cutoff), storage.plane_lanes))
+    is_busy = False  # Objects span strips, so after a busy one a first look at the whole is seldom worth it.
     for index in range(len(gate.strips)):
         strip = gate.strips[index]
         if strip.walk == Walk.SCALAR.value:
             _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
             _walk_planes(gate, strip, peaks, storage)
-        elif not strip.stretch or _may_pass(gate, strip, strip.offset, strip.stretch, 1, cutoff, storage):
-            _walk_groups(gate, strip, peaks, cutoff, storage)
+        elif (
+            is_busy
+            or not strip.stretch
+            or _may_pass(gate, strip, strip.offset, strip.stretch, 1, cutoff, storage)
+        ):
+            is_busy = _walk_groups(gate, strip, peaks, cutoff, storage)

@@ -65,6 +65,8 @@ def _decode(job: Job, first: int, end: int) -> None:
     for slot in range(first, end):
         site = sites[slot]
         read_at(heads[site.head].boxes, site, part(terms, (slot - first) * term_count, term_count))
+    for slot in range(first, end):
+        site = sites[slot]
         if site.label == _UNREAD:
             read_at(heads[site.head].scores, site, row)
             drop_background(job)

@@ -72,6 +72,9 @@ def fetch(data: Region, offset: int, lanes: int, storage: Storage) -> Vector:
 @inline
 def fetch_rows(data: Region, offset: int, pitch: int, lanes: int, storage: Storage) -> Vector:
     """`ROWS` fetches, `pitch` bytes apart, end to end."""
+    if storage.byte_planes and not lanes:
+        low, high = (fetch_rows(data, offset + at, pitch, 0, Storage("uint8")) for at in (0, _HIGH_BYTES))
+        return _from_planes(low, high, storage)
     return join([fetch(data, offset + pitch * row, lanes, storage) for row in range(ROWS)])
 
 
