@@ -16,7 +16,6 @@ from boxdecode.jit.vectors import (
     IS_ARM,
     Region,
     Vector,
-    convert,
     fold_sum,
     load,
     part,
@@ -117,6 +116,11 @@ def _row_totals(sums: Vector) -> Vector:
     return halves.shuffle(low) + halves.shuffle([lane + 1 for lane in low])
 
 
+@inline
+def _as_logits(totals: Vector, bias: int, scale: F32) -> Vector:
+    return (totals - bias).astype(np.float32) * scale if totals.dtype.kind == "i" else totals
+
+
 @fused
 def _fill_rows(
     basis: Basis, y: int, start: int, end: int, logits: Region, storage: Storage, is_integer: bool
@@ -136,7 +140,7 @@ def _fill_rows(
         for chunk in range(len(offsets)):
             own = part(weights, CHUNK * chunk, CHUNK)
             sums = _add_rows(sums, data, offsets[chunk] + x * pitch, pitch, own, zero_point, scale, storage)
-        store(logits, x, convert(_row_totals(sums) - bias, np.float32) * logit_scale)
+        store(logits, x, _as_logits(_row_totals(sums), bias, logit_scale))
         x += ROWS
 
 

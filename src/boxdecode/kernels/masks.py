@@ -24,11 +24,11 @@ from boxdecode.jit.vectors import (
 )
 from boxdecode.kernels.job import BOXES, FIFTH, Job, Site, read_at
 from boxdecode.kernels.mask_logits import Basis
-from boxdecode.kernels.mathematics import ZERO, exp_lanes, sigmoid
+from boxdecode.kernels.mathematics import LOG2_E, ZERO, exp2_lanes, sigmoid
 from boxdecode.kernels.numpy_abi import array_bytes
 from boxdecode.kernels.upsample import CROP_FIELDS, Sampling, sampled_range
 
-BYTE_LANES = 16
+BYTE_LANES = 32
 BAND_PIXELS = 2048  # Rows are turned into bytes about this many pixels at a time, in the first-level cache.
 _FULL = ZERO + 255
 _UNDECIDED = 127  # sigmoid(0) * 255, truncated
@@ -62,12 +62,12 @@ def _edge(job: Job, corner: F32, scale: F32, size: int) -> int:
 @fused
 def _logits_to_bytes(basis: Basis, count: int) -> None:
     """Exactly `trunc(sigmoid(logit) * 255)`: only a result near a whole number needs the scalar sigmoid."""
-    logits, band_bytes = basis.band_logits, basis.band_bytes
+    logits, band_bytes, saturation = basis.band_logits, basis.band_bytes, basis.saturation
     for x in range(0, count, BYTE_LANES):
         values = load(logits, x, BYTE_LANES)
-        estimate = 255.0 / (1.0 + exp_lanes(0.0 - smaller(larger(values, -10.0), 10.0)))
+        estimate = 255.0 / (1.0 + exp2_lanes(smaller(larger(values, -10.0), 10.0) * -LOG2_E))
         whole = convert(estimate + _DOUBT, np.int32)
-        store(band_bytes, x, where(values >= basis.saturation, 255, whole))
+        store(band_bytes, x, where(values >= saturation, 255, whole))
         doubts = whole > convert(estimate - _DOUBT, np.int32)
         doubted = lane_bits(doubts) if any_lane(doubts) else 0
         while doubted:

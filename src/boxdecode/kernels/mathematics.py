@@ -15,6 +15,7 @@ HALF, ONE, TWO, INFINITY, NAN = (ZERO + number for number in (0.5, 1, 2, math.in
 
 # 2^f on [-0.5, 0.5], highest power first: a minimax fit, good to 1e-7.
 _POWER_OF_TWO = (0.0013264709, 0.009671511, 0.05550734, 0.24022242, 0.693147, 1.0)
+LOG2_E = math.log2(math.e)
 _ROUNDER = 1.5 * 2**23 + 127  # Adding it leaves a rounded, biased exponent in the low bits.
 
 
@@ -24,15 +25,20 @@ def sigmoid(logit: F32) -> F32:
 
 
 @inline
-def exp_lanes(exponent: Vector) -> Vector:
-    """e^x for x <= 80, the same on every CPU. NaN stays NaN, and e^-80 stands for anything smaller."""
-    power = where(exponent < -80.0, -80.0, exponent) * math.log2(math.e)
+def exp2_lanes(power: Vector) -> Vector:
+    """2^x within float32's normal range, the same on every CPU."""
     rounded = power + _ROUNDER
     fraction = power - (rounded - _ROUNDER)
     result = _POWER_OF_TWO[0]
     for coefficient in _POWER_OF_TWO[1:]:
         result = fraction * result + coefficient
     return result * (rounded.view(np.int32) << 23).view(np.float32)
+
+
+@inline
+def exp_lanes(exponent: Vector) -> Vector:
+    """e^x for x <= 80. NaN stays NaN, and e^-80 stands for anything smaller."""
+    return exp2_lanes(where(exponent < -80.0, -80.0, exponent) * LOG2_E)
 
 
 @kernel
