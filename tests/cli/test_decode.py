@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -203,3 +206,9 @@ def test_inspect_explains_a_capture(command):
     assert "Check: Over a quarter" in command("inspect", CAPTURE, "--quantization", "cls0=0.088,-128")[1]
     status, report, _ = command("inspect", CAPTURE, "--export", "detr")
     assert status == 1 and "cls2" in report and "Cannot decode" in report
+
+
+def test_an_ascii_console_gets_escaped_names(tmp_path):
+    (tmp_path / "labels.txt").write_text("café\n" * 80, "utf-8")
+    arguments = [sys.executable, "-m", "boxdecode", "decode", CAPTURE, "--labels", tmp_path / "labels.txt"]
+    assert b"caf\\xe9" in subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "ascii"})

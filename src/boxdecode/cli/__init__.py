@@ -1,5 +1,6 @@
 """The `boxdecode` command. Heavy modules load inside each command, so that `--help` is quick."""
 
+import io
 import sys
 
 import click
@@ -12,6 +13,8 @@ USAGE_ERROR, INTERRUPTED = 2, 130
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A device's console may be ASCII.
     try:
         return int(boxdecode.main(arguments, "boxdecode", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as help_page:
