@@ -45,14 +45,13 @@ def place_of(part: Part) -> Hashable:
 def meaning(reading: Reading) -> Hashable:
     """Equal for two readings that decode alike."""
     profile = Profile.YOLO26_V1 if reading.profile == Profile.YOLOV6_V1 else reading.profile
-    parts = [part for head in reading.heads for part in head.values()] + [reading.basis] * bool(reading.basis)
     settings = {name: value for name, value in reading.choices.items() if name != "axis_order"}
-    return str(profile), tuple(place_of(part) for part in parts if part), repr((settings, reading.params))
+    return str(profile), tuple(map(place_of, reading.parts)), repr((settings, reading.params))
 
 
 def identity(reading: Reading) -> Hashable:
     """Equal for the same reading of the same model's outputs, at any strides and input size."""
-    outputs = tuple(part.output.index for head in reading.heads for part in head.values())
+    outputs = tuple(part.output.index for part in reading.parts)
     return str(reading.profile), outputs, repr(reading.choices)
 
 
@@ -123,10 +122,7 @@ def _differences(choices: Sequence[Choice]) -> dict[str, list[Any]]:
 def _ambiguity(choices: Sequence[Choice]) -> BoxDecodeError:
     differences = _differences(choices)
     if not differences:
-        pairs = zip(
-            *([part for head in choice.reading.heads for part in head.values()] for choice in choices[:2]),
-            strict=False,
-        )
+        pairs = zip(choices[0].reading.parts, choices[1].reading.parts, strict=False)
         twins = next(([a.output.field, b.output.field] for a, b in pairs if a.output is not b.output), None)
         if twins is None:
             return BoxDecodeError(

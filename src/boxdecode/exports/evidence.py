@@ -61,10 +61,14 @@ def _holds_probabilities(parts: Sequence[Part]) -> BoxDecodeError | None:
 
 
 def _holds_logits(parts: Sequence[Part]) -> BoxDecodeError | None:
-    ranges = [extremes(part) if varies(part) else _code_range(part) for part in parts]
+    seen = [extremes(part) for part in parts]
+    ranges = [
+        (low, high) if low < high else _code_range(part)
+        for part, (low, high) in zip(parts, seen, strict=True)
+    ]
     slack = max(part.output.quantization.scale if is_quantized(part.view.dtype) else 0 for part in parts)
     known = [(low, high) for low, high in ranges if high - low < PROBABILITY_LIMIT]
-    everything = [*known, *map(extremes, parts)]
+    everything = known + seen
     if known and all(low >= -min(slack, 0.01) and high <= 1 + min(slack, 0.2) for low, high in everything):
         reason = "the scores were taken for logits, but all lie in [0, 1]"
         return BoxDecodeError(
@@ -88,7 +92,9 @@ def holds_coordinates(request: Request, boxes: Part, normalized: bool) -> BoxDec
         )
     is_full = len(numbers) > 20 and numbers.any(axis=1).mean() > 0.5
     is_small = (
-        high <= _SURELY_NORMALIZED and varies(boxes) and (is_full or request.options.normalized is None)
+        high <= _SURELY_NORMALIZED
+        and numbers.min() < high
+        and (is_full or request.options.normalized is None)
     )
     if not normalized and (is_small or _code_range(boxes)[1] <= SURELY_PIXELS):
         return BoxDecodeError(

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import byte_bounds
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.options import PROBABILITIES
 from boxdecode.exports.outputs import Output
-from boxdecode.exports.reading import Part, Reading, Request
+from boxdecode.exports.reading import Reading, Request
 from boxdecode.kernels.select import LEVELS
 from boxdecode.params import Head, Params, ScoreActivation
 from boxdecode.plan import Plan, check_inference
@@ -52,8 +52,7 @@ def _settings(request: Request, reading: Reading) -> dict[str, Any]:
 
 def plan_reading(request: Request, reading: Reading) -> tuple[Plan, list[tuple[Output, int]]]:
     """The plan; and for each port, its output and the offset of its lowest byte there."""
-    parts: list[Part] = list(dict.fromkeys(part for head in reading.heads for part in head.values()))
-    parts += [reading.basis] if reading.basis else []
+    parts = list(dict.fromkeys(reading.parts))
     params = Params(
         profile=reading.profile,
         model_input_size=request.model_size,

@@ -46,6 +46,11 @@ class Reading:
     doubt: BoxDecodeError | None = None  # The shapes fit, but this must be settled first.
 
     @property
+    def parts(self) -> list[Part]:
+        """Head by head, then the basis. A combined head's part comes once for each role."""
+        return [part for head in self.heads for part in head.values()] + ([self.basis] if self.basis else [])
+
+    @property
     def has_nms(self) -> bool:
         """By the export's own rule."""
         return self.params.get("nms_iou_threshold", FAMILIES[self.profile].iou) is not None

@@ -27,7 +27,7 @@ from boxdecode.jit.vectors import (
 from boxdecode.kernels.gate import Walk
 from boxdecode.kernels.mathematics import ZERO
 from boxdecode.kernels.read import Field, locate
-from boxdecode.kernels.storage import ROWS, Storage, fetch, fetch_quads, fetch_rows, to_values
+from boxdecode.kernels.storage import ROWS, Storage, cut_columns, fetch, fetch_quads, fetch_rows, to_values
 
 CHUNK = 16  # channels
 PARTS = 4
@@ -81,9 +81,8 @@ def _add_rows(
         if not IS_ARM:
             return sums + fold_sum(raw * factors, 2)  # LLVM knows this as a widening multiply-add.
         # NEON's multiply-add works lane by lane, and one register of sums for each pixel avoids spills.
-        for quad in np.arange(raw.lanes).reshape(ROWS, -1, PARTS).swapaxes(0, 1):
-            picks = quad.ravel().tolist()
-            sums += raw.shuffle(picks) * factors.shuffle(picks)
+        for quad, weight in zip(cut_columns(raw, PARTS), cut_columns(factors, PARTS), strict=True):
+            sums += quad * weight
         return sums
     for index, raw in enumerate(fetch_quads(data, offset, pitch, storage, _PAIRED)):
         sums += to_values(raw, zero_point, scale, storage) * repeat(weights.load(PARTS * index, PARTS), ROWS)

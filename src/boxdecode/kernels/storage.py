@@ -78,7 +78,7 @@ def fetch_rows(data: Region, offset: int, pitch: int, lanes: int, storage: Stora
     return join([fetch(data, offset + pitch * row, lanes, storage) for row in range(ROWS)])
 
 
-def _columns(matrix: Vector, width: int) -> list[Vector]:
+def cut_columns(matrix: Vector, width: int) -> list[Vector]:
     """Cut `ROWS` rows into strips of that width."""
     strips = np.arange(matrix.lanes).reshape(ROWS, -1, width).swapaxes(0, 1)
     return [matrix.shuffle(strip.ravel().tolist()) for strip in strips]
@@ -93,10 +93,10 @@ def fetch_quads(
         for unit in range(storage.size)
     ]
     if storage.byte_planes:
-        halves = zip(*(_columns(plane, 8) for plane in units), strict=True)
+        halves = zip(*(cut_columns(plane, 8) for plane in units), strict=True)
         units = [_from_planes(low, high, storage) for low, high in halves]
     for unit in units:
-        yield from _columns(unit.view(storage.raw_dtype), 4)
+        yield from cut_columns(unit.view(storage.raw_dtype), 4)
 
 
 def _widen_float16(raw: Vector) -> Vector:

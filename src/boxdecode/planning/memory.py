@@ -42,7 +42,7 @@ def _table_bytes(level: Level) -> int:
 
 
 def check_memory(recipe: Recipe, scratch: int, outputs: Sequence[TensorSpec]) -> None:
-    for_outputs = sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in outputs)
+    for_outputs = sum(spec.nbytes for spec in outputs)
     for_work = scratch + sum(map(_table_bytes, recipe.levels))
     culprit, mend = (
         ("max_detections", "lower it") if for_outputs > for_work else ("inputs", "use smaller grids")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -73,6 +73,9 @@ _TENSORFLOW_SIZES = [
     ),
 ]
 _SIGMOID, _SOFTMAX = ScoreActivation.SIGMOID, ScoreActivation.SOFTMAX
+_MOBILENET = SsdRecipe(
+    300, (19, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, class_agnostic=True, box_format="cycxhw"
+)
 
 SSD_RECIPES = {
     "ssd300": SsdRecipe(
@@ -84,24 +87,8 @@ SSD_RECIPES = {
         steps=(8, 16, 32, 64, 100, 300),
         is_anchor_minor=True,
     ),
-    "mobilenet300": SsdRecipe(
-        300,
-        (19, 10, 5, 3, 2, 1),
-        _TENSORFLOW_SIZES,
-        _SIGMOID,
-        iou=0.6,
-        class_agnostic=True,
-        box_format="cycxhw",
-    ),
-    "mobilenet320": SsdRecipe(
-        320,
-        (20, 10, 5, 3, 2, 1),
-        _TENSORFLOW_SIZES,
-        _SIGMOID,
-        iou=0.6,
-        class_agnostic=True,
-        box_format="cycxhw",
-    ),
+    "mobilenet300": _MOBILENET,
+    "mobilenet320": replace(_MOBILENET, side=320, grids=(20, 10, 5, 3, 2, 1)),
     "torchvision_lite320": SsdRecipe(
         320, (20, 10, 5, 3, 2, 1), _paper_sizes(_EVEN_SCALES, [6] * 6), _SOFTMAX, iou=0.55
     ),
