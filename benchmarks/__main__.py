@@ -9,7 +9,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
 import cv2
 
-from benchmarks import families, heads, process, suppression, sweep
+from benchmarks import exports, families, heads, process, suppression, sweep
 from benchmarks.chart import draw_chart
 from benchmarks.race import run
 
@@ -17,7 +17,8 @@ SUITES = {
     "detection": heads.detection,
     "pose": heads.pose,
     "masks": heads.masks,
-    "exports": families.exports,
+    "exports": exports.exports,
+    "calls": exports.calls,
     "families": families.families,
     "rcnn": suppression.rcnn,
     "nms": suppression.nms,

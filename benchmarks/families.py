@@ -1,160 +1,190 @@
-"""The other families, and the forms that exporters emit."""
+"""The families other than split YOLO heads."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks import edgefirst_peer
 from benchmarks.frames import Frame
-from benchmarks.heads import MODEL, checked, numpy_peers
-from benchmarks.numpy_peer import Tensor
-from benchmarks.race import Race
+from benchmarks.heads import CAPACITIES, MODEL, numpy_peers, race_of
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES
-from tests.support.exports import fused_tensor, with_probabilities
+from boxdecode.profiles.yolov5 import V7_ANCHORS
+from tests.support.exports import fused_tensor
 from tests.support.shared import capture, heads_of
 
-TARGETS = {"int8": 5, "float32": 3}
+THRESHOLD = 0.25
 # Calibrated on one frame, a level with no object could not reach the threshold, and would be skipped.
 PROBABILITY_RANGES = {f"{name}{level}": (0, 1) for name in ("cls", "prob") for level in range(4)}
-ONE_SEARCH = {"numpy": None}
+_ONE_SEARCH = {"numpy": None}
+_TASK_MODELS = {"detection": "yolov8n", "pose": "yolo11n-pose", "segmentation": "yolov8n-seg"}
 
 
-def _race(name, frame, heads, read, peers, target, threshold, **params):
-    execute, found = frame.executor(heads, detection_threshold=threshold, **params)
-    peers = checked(name, found, peers, params["model_input_size"])
-    return Race(name, {"execute": execute}, peers, target, {"one read": frame.reader(read)})
+@dataclass(frozen=True)
+class Form:
+    dtype: str
+    layout: str
+    photo: str
+    target: float | None = None
+
+    def capture(self, model):
+        return capture(f"{model}__{self.photo}")
+
+    def frame(self, tensors, limits=None):
+        return Frame(tensors, self.dtype, self.layout, limits)
+
+    def race(self, name, *arguments, **params):
+        return race_of(f"{name} {self.dtype} {self.layout}", *arguments, target=self.target, **params)
 
 
-def _with_objectness(name, model, profile, anchors, dtype, layout, threshold, target):
-    data = capture(model)
-    frame, size = Frame(heads_of(data), dtype, layout), tuple(data["model_size"].tolist())
-    dense = Frame(heads_of(data), dtype) if layout == "nchw" and anchors > 1 else frame
-    boxes, objectness, scores = (
-        dense.rows("head", slice(*ends), anchors) for ends in ((0, 4), (4, 5), (5, None))
+def _with_objectness(form, name, model, export):
+    """No trained YOLOv7 is at hand, so that one is YOLOv5's frame with its own anchors."""
+    data = form.capture(model)
+    frame, size = form.frame(heads_of(data)), tuple(data["model_size"].tolist())
+    anchors, task = 1 if export == "yolox" else 3, "segmentation" if "proto" in data else "detection"
+    dense = Frame(heads_of(data), form.dtype) if form.layout == "nchw" and anchors > 1 else frame
+    boxes, objectness, scores, coefficients = (
+        dense.rows("head", slice(*ends), anchors) for ends in ((0, 4), (4, 5), (5, 85), (85, None))
     )
-    arguments = (threshold, size, boxes, scores, frame.grids("head"), objectness)
-    peers = numpy_peers(profile[:-3], *arguments, searches=ONE_SEARCH, priors=data.get("anchors"))
-    return _race(
-        name,
+    peers = numpy_peers(
+        "yolox" if export == "yolox" else "yolov5",
+        *(THRESHOLD, size, boxes, scores, frame.grids("head"), objectness),
+        auxiliary=coefficients if "proto" in data else (),
+        basis=frame.basis(),
+        priors=np.float32(V7_ANCHORS) if export == "yolov7" else data.get("anchors"),
+        capacity=CAPACITIES[task],
+        searches=_ONE_SEARCH,
+    )
+    params = {"profile": f"{export}_v1", "model_input_size": size, "num_classes": 80, "task": task}
+    heads, capacity = ("head", "head"), CAPACITIES[task]
+    return form.race(
+        name, frame, heads, {"export": export}, peers, read="head", max_detections=capacity, **params
+    )
+
+
+def _yolov6(form):
+    frame, size = form.frame(heads_of(form.capture("yolov6-lite-s")), PROBABILITY_RANGES), (320, 320)
+    tensors = (frame.rows("box"), frame.rows("prob"), frame.grids("box"))
+    return form.race(
+        "YOLOv6-lite",
         frame,
-        ("head", "head"),
-        "head",
-        peers,
-        target,
-        threshold,
-        profile=profile,
+        ("box", "prob"),
+        {"export": "yolov6", "scores": "probabilities"},
+        numpy_peers("distances", THRESHOLD, size, *tensors, has_logits=False),
+        read="prob",
+        profile="yolov6_v1",
         model_input_size=size,
         num_classes=80,
+        score_activation="identity",
     )
 
 
-def _yolov6(name, photo, dtype, layout, threshold, target):
-    frame = Frame(heads_of(capture(f"yolov6-lite-s__{photo}")), dtype, layout, PROBABILITY_RANGES)
-    arguments = (threshold, (320, 320), frame.rows("box"), frame.rows("prob"), frame.grids("box"))
-    params = {
-        "profile": "yolov6_v1",
-        "model_input_size": (320, 320),
-        "num_classes": 80,
-        "score_activation": "identity",
-    }
-    peers = numpy_peers("distances", *arguments, has_logits=False)
-    return _race(name, frame, ("box", "prob"), "prob", peers, target, threshold, **params)
-
-
-def _ssd(name, photo, dtype, layout, threshold, target, activation):
+def _ssd(form, activation):
     """No trained softmax SSD is at hand, so that one is MobileNet's frame with a background logit of -1."""
-    data = capture(f"ssd-mobilenet-v1__{photo}")
+    data, is_sigmoid, size = form.capture("ssd-mobilenet-v1"), activation == "sigmoid", (300, 300)
     tensors = {
         f"{role}0": (data[key].astype(np.float32)[None] - data[f"{key}_quant"][1]) * data[f"{key}_quant"][0]
         for role, key in (("box", "box_flat"), ("cls", "cls_flat"))
     }
-    if activation == "softmax":
+    if not is_sigmoid:
         tensors["box0"], tensors["cls0"][..., 0] = tensors["box0"][..., [1, 0, 3, 2]].copy(), -1
-    frame, priors = Frame(tensors, dtype, layout), SSD_RECIPES["mobilenet300"].priors(flat=True)
-    is_sigmoid = activation == "sigmoid"
-    arguments = (threshold, (300, 300), frame.rows("box"), frame.rows("cls", slice(int(is_sigmoid), None)))
+    frame, priors = form.frame(tensors), SSD_RECIPES["mobilenet300"].priors(flat=True)
+    arguments = (THRESHOLD, size, frame.rows("box"), frame.rows("cls", slice(int(is_sigmoid), None)))
+    searches = {} if is_sigmoid else {"searches": _ONE_SEARCH}
+    stated = {"class_agnostic": True} if is_sigmoid else {"box_format": "cxcywh"}
+    return form.race(
+        f"SSD {activation}",
+        frame,
+        ("box", "cls"),
+        {"export": "ssd", "activation": activation, "iou": 0.45, **stated},
+        numpy_peers(f"ssd_{activation}", *arguments, priors=priors, **searches),
+        profile="ssd_v1",
+        model_input_size=size,
+        num_classes=91,
+        score_activation=activation,
+        nms_iou_threshold=0.45,
+        **stated,
+    )
+
+
+def _detr(form, name, export):
+    """RT-DETR is DETR's frame without the background, lowered so that a sigmoid passes as few."""
+    data, size, is_sigmoid = form.capture("detr-resnet-50"), (800, 800), export == "rtdetr"
+    logits = data["cls0"][:, :-1] - data["cls0"][:, -1:] if is_sigmoid else data["cls0"]
+    frame = form.frame({"box0": data["box0"][None], "cls0": logits[None]})
+    searches = {} if is_sigmoid else {"searches": _ONE_SEARCH}
+    return form.race(
+        name,
+        frame,
+        ("box", "cls"),
+        {"export": export, "box_format": "logits"},
+        numpy_peers(export, THRESHOLD, size, frame.rows("box"), frame.rows("cls"), **searches),
+        profile="detr_v1",
+        model_input_size=size,
+        num_classes=91,
+        score_activation="sigmoid" if is_sigmoid else "softmax",
+        multi_label=is_sigmoid,
+    )
+
+
+def _selected_rows(fused, classes):
+    """The 300 best anchors as corners, score, class and the rest, as an end-to-end model gives them."""
+    scores = fused[:, 4 : 4 + classes]
+    best = np.argsort(-scores.max(axis=1), kind="stable")[:300]
+    centres, sizes, scores = fused[best, :2], fused[best, 2:4], scores[best]
+    columns = [centres - sizes / 2, centres + sizes / 2, scores.max(axis=1), scores.argmax(axis=1)]
+    return np.column_stack([*columns, fused[best, 4 + classes :]])
+
+
+def _one_tensor(form, task, is_selected):
+    heads = heads_of(form.capture(_TASK_MODELS[task]))
+    rows, classes = fused_tensor(heads, normalized=True)[0].T, heads["cls0"].shape[2]
+    rows, end = (_selected_rows(rows, classes), 6) if is_selected else (rows, 4 + classes)
+    if is_selected and np.dtype(form.dtype).itemsize == 1:
+        rows[:, 5] = 0  # Eight bits cannot hold class ids beside fractions.
+    frame = form.frame({"rows0": rows[None]} | ({"proto": heads["proto"]} if "proto" in heads else {}))
     peers = numpy_peers(
-        f"ssd_{activation}", *arguments, priors=priors, **{} if is_sigmoid else {"searches": ONE_SEARCH}
+        "selected" if is_selected else "decoded",
+        *(THRESHOLD, MODEL, frame.rows("rows", slice(6 if is_selected else 4))),
+        frame.rows("rows", slice(4, end)),
+        auxiliary=() if task == "detection" else frame.rows("rows", slice(end, None)),
+        basis=frame.basis(),
+        has_logits=False,
+        capacity=CAPACITIES[task],
+        **({"searches": _ONE_SEARCH} if is_selected else {}),
     )
-    params = {
-        "profile": "ssd_v1",
-        "model_input_size": (300, 300),
-        "num_classes": 91,
-        "score_activation": activation,
-    }
-    params |= {
-        "nms_iou_threshold": 0.45,
-        "class_agnostic": is_sigmoid,
-        "box_format": None if is_sigmoid else "cxcywh",
-    }
-    return _race(name, frame, ("box", "cls"), "cls", peers, target, threshold, **params)
+    stated = {"task": task, "num_classes": classes, "normalized": True}
+    return form.race(
+        f"{'Selected' if is_selected else 'Decoded'} {task}",
+        frame,
+        ("rows", "rows"),
+        {"export": "ultralytics", **stated} | ({"end2end": True} if is_selected else {}),
+        peers,
+        read="rows",
+        profile="selected_v1" if is_selected else "decoded_v1",
+        model_input_size=MODEL,
+        max_detections=CAPACITIES[task],
+        **stated,
+    )
 
 
-def _detr(name, photo, dtype, layout, threshold, target):
-    frame = Frame(
-        {key: value[None] for key, value in heads_of(capture(f"detr-resnet-50__{photo}")).items()},
-        dtype,
-        layout,
-    )
-    peers = numpy_peers(
-        "detr", threshold, (800, 800), frame.rows("box"), frame.rows("cls"), searches=ONE_SEARCH
-    )
-    params = {"profile": "detr_v1", "model_input_size": (800, 800), "num_classes": 91}
-    return _race(name, frame, ("box", "cls"), "cls", peers, target, threshold, **params)
+def family_races(form):
+    yield _with_objectness(form, "YOLOv5n", "yolov5n", "yolov5")
+    yield _with_objectness(form, "YOLOX-nano", "yolox-nano", "yolox")
+    yield _yolov6(form)
+    yield _ssd(form, "sigmoid")
+    yield _ssd(form, "softmax")
+    yield _detr(form, "DETR", "detr")
 
 
-def family_races(dtype, layout="nhwc", threshold=0.25, target=None, photo="bus"):
-    suffix, settings = f"{dtype} {layout} at {threshold}", (dtype, layout, threshold, target)
-    yield _with_objectness(
-        f"YOLOv5n {suffix}",
-        f"yolov5n__{photo}",
-        "yolov5_v1",
-        3,
-        *settings[:3],
-        target if dtype == "int8" else None,
-    )
-    yield _with_objectness(f"YOLOX-nano {suffix}", f"yolox-nano__{photo}", "yolox_v1", 1, *settings)
-    yield _yolov6(f"YOLOv6-lite {suffix}", photo, *settings)
-    yield _ssd(f"SSD sigmoid {suffix}", photo, *settings, "sigmoid")
-    yield _ssd(f"SSD softmax {suffix}", photo, *settings, "softmax")
-    yield _detr(f"DETR {suffix}", photo, *settings)
+def variant_races(form):
+    """The profiles and tasks that neither `family_races` nor the split heads cover."""
+    yield _with_objectness(form, "YOLOv5n masks", "yolov5n-seg", "yolov5")
+    yield _with_objectness(form, "YOLOv7", "yolov5n", "yolov7")
+    yield _with_objectness(form, "YOLOv7 masks", "yolov5n-seg", "yolov7")
+    yield _detr(form, "RT-DETR", "rtdetr")
+    for is_selected in (False, True):
+        yield from (_one_tensor(form, task, is_selected) for task in _TASK_MODELS)
 
 
 def families():
-    for dtype, target in TARGETS.items():
-        yield from family_races(dtype, target=target)
-
-
-def _decoder_race(name, frame, read, peers, target, **options):
-    decode = frame.decoder(MODEL, **options)
-    found = decode()
-    peers = checked(name, (found.xyxy, found.confidence, found.class_id), peers, MODEL)
-    return Race(name, {"Decoder": decode}, peers, target, {"one read": frame.reader(read)})
-
-
-def exports():
-    heads = heads_of(capture("yolov8n__bus"))
-    for dtype, threshold, target in [("float32", 0.25, 2), ("float32", 0.001, 3), ("int8", 0.25, 3)]:
-        frame = Frame({"fused": fused_tensor(heads, normalized=True)}, dtype)
-        array, quantization = frame.pairs("fused")[0]
-        tensors = ([Tensor(array[0, :4].T, quantization)], [Tensor(array[0, 4:].T, quantization)])
-        peers = {
-            name: lambda call=call: call(640)
-            for name, call in numpy_peers("decoded", threshold, MODEL, *tensors, has_logits=False).items()
-        }
-        peers["edgefirst"] = edgefirst_peer.fused(array, quantization, threshold)
-        yield _decoder_race(
-            f"Fused {dtype} at {threshold}",
-            frame,
-            "fused",
-            peers,
-            target,
-            export="ultralytics",
-            confidence=threshold,
-        )
-    frame = Frame(with_probabilities(heads), "int8", "nchw", PROBABILITY_RANGES)
-    peers = numpy_peers(
-        "distances", 0.25, MODEL, frame.rows("box"), frame.rows("cls"), frame.grids("box"), has_logits=False
-    )
-    peers["edgefirst"] = edgefirst_peer.split(
-        [frame.pairs("box"), frame.pairs("cls")], None, MODEL, 0.25, 300, has_logits=False
-    )
-    yield _decoder_race("Rockchip int8 nchw at 0.25", frame, "cls", peers, 5, export="rknn")
+    yield from family_races(Form("int8", "nhwc", "bus", target=5))
+    yield from family_races(Form("float32", "nhwc", "bus", target=3))

@@ -1,10 +1,11 @@
 """Frames in each dtype and layout, and the calls that decode them with boxdecode."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 import boxdecode as bd
+from benchmarks import command
 from benchmarks.numpy_peer import Tensor
 from benchmarks.one_read import one_read
 from tests.support.storage import encode
@@ -17,9 +18,10 @@ class Frame:
         self.layout, self.arrays, self.quantization = layout, {}, {}
         for name, values in tensors.items():
             array, self.quantization[name] = encode(values, dtype, (limits or {}).get(name))
-            self.arrays[name] = (
-                np.moveaxis(np.moveaxis(array, 2, 0).copy(), 0, 2) if layout == "nchw" else array
-            )
+            if layout == "nchw":
+                self.arrays[name] = np.moveaxis(np.moveaxis(array, 2, 0).copy(), 0, 2)
+            else:
+                self.arrays[name] = np.ascontiguousarray(array)
 
     def named(self, prefix):
         return [name for name in self.arrays if name.startswith(prefix)]
@@ -34,6 +36,9 @@ class Frame:
     def grids(self, prefix):
         return [array.shape[:2] for array, _ in self.pairs(prefix)]
 
+    def basis(self):
+        return Tensor(*self.pairs("proto")[0]) if "proto" in self.arrays else None
+
     def stored(self, array):
         if self.layout == "blocked":
             tile = bd.MlaCBlocked((1, *array.shape[1:]))
@@ -46,34 +51,48 @@ class Frame:
     def reader(self, *prefixes):
         return one_read([self.stored(array)[0] for prefix in prefixes for array, _ in self.pairs(prefix)])
 
-    def executor(self, heads, basis=None, **params):
-        """`heads` gives a tensor's name, less its level, for each field of `Head`."""
-        ports, (tensors, specs) = list(self.arrays), zip(*map(self.stored, self.arrays.values()), strict=True)
-        levels = range(len(self.named(heads[0])))
-        params = bd.Params(
-            heads=[bd.Head(*(name and ports.index(f"{name}{level}") for name in heads)) for level in levels],
-            mask_basis_input=basis and ports.index(basis),
-            quantization={n: q for n, q in enumerate(self.quantization.values()) if q},
-            **{"mode": "general", **params},
-        )
-        plan = bd.check_inference(specs, None, replace(params, original_image_size=params.model_input_size))
-        context, outputs = bd.ExecutionContext(plan), plan.allocate_outputs()
-
-        def execute(tensors=tensors):
-            return context.execute(tensors, outputs)
-
-        count = execute()
-        boxes = np.hstack([outputs[0][:count, :2], outputs[0][:count, :2] + outputs[0][:count, 2:]])
-        return execute, (boxes, *(output[:count].copy() for output in (*outputs[1:3], *outputs[4:])))
-
     def outputs(self):
-        return [
-            np.moveaxis(a, 2, 0)[None] if self.layout == "nchw" else a[None] for a in self.arrays.values()
-        ]
+        arrays = [self.stored(array)[0] for array in self.arrays.values()]
+        return [np.moveaxis(a, 2, 0)[None] if self.layout == "nchw" else a[None] for a in arrays]
 
     def decoder(self, model_size, **options):
-        outputs = self.outputs()
-        decoder = bd.Decoder.from_outputs(
-            outputs, model_size, quantization=list(self.quantization.values()), **options
-        )
-        return lambda: decoder(outputs, image_size=model_size)
+        quantization = list(self.quantization.values())
+        return bd.Decoder.from_outputs(self.outputs(), model_size, quantization=quantization, **options)
+
+    def contenders(self, heads, options, **params):
+        """A call for each interface that takes this frame, and what `execute` found.
+
+        `heads` gives a tensor's name, less its level, for each field of `Head`. `options` tell `Decoder`
+        what `params` tell the lifecycle.
+        """
+        ports, size = list(self.arrays), params["model_input_size"]
+        tensors, specs = zip(*map(self.stored, self.arrays.values()), strict=True)
+        levels = [
+            bd.Head(*(name and ports.index(f"{name}{level}") for name in heads))
+            for level in range(len(self.named(heads[0])))
+        ]
+        params = {"mode": "general", **params}
+        if "proto" in ports:
+            params["mask_basis_input"] = ports.index("proto")
+        quantization = {port: q for port, q in enumerate(self.quantization.values()) if q}
+        request = bd.Params(heads=levels, quantization=quantization, original_image_size=size, **params)
+        plan = bd.check_inference(specs, None, request)
+        context, results = bd.ExecutionContext(plan), plan.allocate_outputs()
+
+        def execute(tensors=tensors):
+            return context.execute(tensors, results)
+
+        calls, count = {"execute": execute}, execute()
+        save = partial(command.raw_buffers, plan, tensors, params)
+        if self.layout != "blocked":
+            options = {"confidence": request.detection_threshold, **options}
+            options["max_detections"] = request.max_detections
+            decoder, outputs = self.decoder(size, **options), self.outputs()
+            calls["Decoder"] = lambda: decoder(outputs, image_size=size)
+            if len(calls["Decoder"]()) != count:
+                raise SystemExit(f"{decoder} did not find the {count} objects that execute found")
+            if self.layout != "padded":
+                save = partial(command.capture, outputs, self.quantization.values(), size, options)
+        calls["command"] = command.decode_command(save)
+        corners, sizes = results[0][:count, :2], results[0][:count, 2:]
+        return calls, (np.hstack([corners, corners + sizes]), results[1][:count], results[2][:count])

@@ -5,11 +5,18 @@ import numpy as np
 import boxdecode as bd
 from benchmarks import edgefirst_peer
 from benchmarks.frames import Frame
-from benchmarks.numpy_peer import SEARCHES, Peer, Tensor, by_bits, full_size_masks
+from benchmarks.numpy_peer import SEARCHES, Peer, by_bits, full_size_masks
 from benchmarks.race import Race, check_same_objects
 from tests.support.shared import capture, heads_of
 
 MODEL = (640, 640)
+CAPACITIES = {"detection": 300, "pose": 32, "segmentation": 32}
+_COMMON = {"box": "boxes", "cls": "scores", "pro": "basis"}
+_ROLES = {
+    "detection": _COMMON,
+    "pose": _COMMON | {"aux": "keypoints"},
+    "segmentation": _COMMON | {"aux": "coefficients"},
+}
 
 
 def checked(name, found, peers, model_size):
@@ -24,53 +31,48 @@ def numpy_peers(method, *arguments, searches=SEARCHES, **settings):
     return {name: getattr(Peer(search, *arguments, **settings), method) for name, search in searches.items()}
 
 
-def split_race(name, frame, threshold, target=None, task="detection", model_size=MODEL, capacity=300):
+def race_of(name, frame, heads, options, peers, target=None, read="cls", **params):
     """Peers get the dense form of a padded or blocked frame."""
+    ours, found = frame.contenders(heads, options, **params)
+    checked(name, found, peers, params["model_input_size"])
+    return Race(name, ours, peers, target, {"one read": frame.reader(read)})
+
+
+def split_race(name, frame, threshold, target=None, task="detection", model_size=MODEL, multi_label=False):
     (boxes, _), (scores, _) = frame.pairs("box")[0], frame.pairs("cls")[0]
-    basis = frame.pairs("proto")[0] if task == "segmentation" else None
-    execute, found = frame.executor(
+    capacity, classes = CAPACITIES[task], scores.shape[2]
+    arguments = (threshold, model_size, frame.rows("box"), frame.rows("cls"), frame.grids("box"))
+    settings = {"auxiliary": frame.rows("aux"), "basis": frame.basis(), "capacity": capacity}
+    peers = numpy_peers("distances", *arguments, **settings, multi_label=multi_label)
+    # edgefirst tells tensors apart by their shapes.
+    is_distinct = (
+        classes not in (boxes.shape[2], 32) and boxes.flags.c_contiguous == scores.flags.c_contiguous
+    )
+    if scores.dtype.name in edgefirst_peer.DTYPES and is_distinct and task != "pose" and not multi_label:
+        roles = [frame.pairs(prefix) for prefix in ("box", "cls", "aux") if frame.named(prefix)]
+        basis = frame.pairs("proto")[0] if task == "segmentation" else None
+        peers["edgefirst"] = edgefirst_peer.split(roles, basis, model_size, threshold, capacity)
+    roles = [_ROLES[task][name[:3]] for name in frame.arrays]
+    race = race_of(
+        name,
+        frame,
         ("box", "cls", None, None if task == "detection" else "aux"),
-        basis and "proto",
+        {"export": "split", "num_classes": classes, "roles": roles}
+        | ({"multi_label": True} if multi_label else {}),
+        peers,
+        target,
         profile="yolo_dfl_v1" if boxes.shape[2] == 64 else "yolo26_v1",
         task=task,
         model_input_size=model_size,
-        num_classes=scores.shape[2],
+        num_classes=classes,
         detection_threshold=threshold,
         max_detections=capacity,
+        multi_label=multi_label,
     )
-    ours = {"execute": execute}
-    if frame.layout in ("nhwc", "nchw"):
-        stated = {"num_classes": scores.shape[2], "roles": [ROLES[task][name[:3]] for name in frame.arrays]}
-        ours["Decoder"] = frame.decoder(
-            model_size, export="split", confidence=threshold, max_detections=capacity, **stated
-        )
-    arguments = (threshold, model_size, frame.rows("box"), frame.rows("cls"), frame.grids("box"))
-    settings = {"auxiliary": frame.rows("aux"), "basis": basis and Tensor(*basis), "capacity": capacity}
-    peers, others = numpy_peers("distances", *arguments, **settings), {"one read": frame.reader("cls")}
-    if scores.dtype.name == "bfloat16" and 0 < threshold < 0.5:
-        others |= checked(
-            name,
-            found,
-            numpy_peers("distances", *arguments, searches={"numpy bits": by_bits}, **settings),
-            model_size,
-        )
-    if (
-        scores.dtype.name in edgefirst_peer.DTYPES
-        and boxes.flags.c_contiguous == scores.flags.c_contiguous
-        and task != "pose"
-        and scores.shape[2] not in (boxes.shape[2], 32)
-    ):
-        roles = [frame.pairs(prefix) for prefix in ("box", "cls", "aux") if frame.named(prefix)]
-        peers["edgefirst"] = edgefirst_peer.split(roles, basis, model_size, threshold, capacity)
-    return Race(name, ours, checked(name, found, peers, model_size), target, others)
-
-
-_COMMON = {"box": "boxes", "cls": "scores", "pro": "basis"}
-ROLES = {
-    "detection": _COMMON,
-    "pose": _COMMON | {"aux": "keypoints"},
-    "segmentation": _COMMON | {"aux": "coefficients"},
-}
+    if scores.dtype.name == "bfloat16" and 0 < threshold < 0.5 and target:
+        bits = numpy_peers("distances", *arguments, searches={"numpy bits": by_bits}, **settings)
+        race.others |= checked(name, peers["numpy max"](), bits, model_size)
+    return race
 
 
 def detection():
@@ -92,9 +94,7 @@ def detection():
 def pose():
     tensors = heads_of(capture("yolo11n-pose__bus"))
     for dtype, layout in [("int8", "nhwc"), ("int8", "blocked"), ("bfloat16", "nhwc"), ("float32", "nhwc")]:
-        yield split_race(
-            f"YOLO11n pose {dtype} {layout}", Frame(tensors, dtype, layout), 0.25, 10, "pose", capacity=32
-        )
+        yield split_race(f"YOLO11n pose {dtype} {layout}", Frame(tensors, dtype, layout), 0.25, 10, "pose")
 
 
 def masks():
@@ -106,13 +106,13 @@ def masks():
         ("float32", "nhwc", 3),
     ]:
         frame = Frame(tensors, dtype, layout)
-        yield split_race(f"YOLOv8n masks {dtype} {layout}", frame, 0.25, target, "segmentation", capacity=32)
+        yield split_race(f"YOLOv8n masks {dtype} {layout}", frame, 0.25, target, "segmentation")
     yield _full_size_race(Frame(tensors, "float32"))
 
 
 def _full_size_race(frame):
     outputs, transform = frame.outputs(), bd.Transform.fit((1920, 1080), MODEL, "stretch")
-    decoder = bd.Decoder.from_outputs(outputs, MODEL, export="split")
+    decoder = frame.decoder(MODEL, export="split")
 
     class FullSize(Peer):
         def masks(self, boxes, coefficients):
@@ -123,7 +123,7 @@ def _full_size_race(frame):
         return decoder(outputs, transform=transform).mask
 
     tensors = (frame.rows("box"), frame.rows("cls"), frame.grids("box"))
-    settings = {"auxiliary": frame.rows("aux"), "basis": Tensor(*frame.pairs("proto")[0])}
+    settings = {"auxiliary": frame.rows("aux"), "basis": frame.basis()}
     peers = {
         name: FullSize(search, 0.25, MODEL, *tensors, **settings).distances
         for name, search in SEARCHES.items()

@@ -92,6 +92,7 @@ class Peer:
     basis: Tensor = None
     priors: np.ndarray = None  # a row for each anchor
     has_logits: bool = True
+    multi_label: bool = False
     iou: float = 0.45
     capacity: int = 300
 
@@ -121,14 +122,25 @@ class Peer:
     def activate(self, values):
         return sigmoid(values) if self.has_logits else values
 
+    def pairs(self):
+        """Multi-label: every anchor and class that passes."""
+        picks, labels = [], []
+        for tensor, cutoff in zip(self.scores, self.cutoffs, strict=True):
+            anchors = self.search(tensor.rows, cutoff)
+            rows, columns = np.nonzero(_comparable(tensor.rows[anchors]) >= cutoff)
+            picks.append(anchors[rows])
+            labels.append(columns)
+        scores = self.gather(self.scores, zip(picks, labels, strict=True))
+        return picks, self.activate(scores), np.concatenate(labels)
+
     def candidates(self):
+        if self.multi_label:
+            return self.pairs()
+        gated = zip(self.objectness or self.scores, self.cutoffs, strict=True)
         if self.objectness:
-            picks = [
-                np.flatnonzero(t.rows[:, 0] >= cutoff)
-                for t, cutoff in zip(self.objectness, self.cutoffs, strict=True)
-            ]
+            picks = [np.flatnonzero(tensor.rows[:, 0] >= cutoff) for tensor, cutoff in gated]
         else:
-            picks = [self.search(t.rows, cutoff) for t, cutoff in zip(self.scores, self.cutoffs, strict=True)]
+            picks = [self.search(tensor.rows, cutoff) for tensor, cutoff in gated]
         rows = self.gather(self.scores, picks)
         labels = rows.argmax(axis=1)
         scores = self.activate(rows[np.arange(len(rows)), labels])
@@ -136,14 +148,22 @@ class Peer:
             scores *= self.activate(self.gather(self.objectness, picks)[:, 0])
         return picks, scores, labels
 
-    def finish(self, boxes, scores, labels, agnostic=False):
+    def suppress(self, boxes, scores, labels, agnostic=False):
         sized = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
         groups = np.zeros_like(labels) if agnostic else labels
-        floor = max(self.threshold - 1e-7, 0)
-        keep = np.asarray(cv2.dnn.NMSBoxesBatched(sized, scores, groups, floor, self.iou), int)[
-            : self.capacity
-        ]
+        kept = cv2.dnn.NMSBoxesBatched(sized, scores, groups, max(self.threshold - 1e-7, 0), self.iou)
+        keep = np.asarray(kept, int)[: self.capacity]
         return boxes[keep], scores[keep], labels[keep], keep
+
+    def extend(self, found, picks, keep=slice(None), scale=1):
+        """Add masks, or keypoints as they are."""
+        if not self.auxiliary:
+            return found
+        extras = self.gather(self.auxiliary, picks)[keep]
+        if self.basis is not None:
+            return *found, self.masks(found[0], extras)
+        points = extras.reshape(len(extras), -1, 3)
+        return *found, points[..., :2] * scale, points[..., 2]
 
     def distances(self):
         picks, scores, labels = self.candidates()
@@ -154,14 +174,11 @@ class Peer:
             sides = weights @ BINS / weights.sum(axis=2)
         centres = cells[:, :2] + 0.5
         boxes = np.concatenate([centres - sides[:, :2], centres + sides[:, 2:]], axis=1) * cells[:, 2:]
-        *found, keep = self.finish(boxes, scores, labels)
-        if not self.auxiliary:
-            return found
-        extras, cells = self.gather(self.auxiliary, picks)[keep], cells[keep, None]
-        if self.basis is not None:
-            return *found, self.masks(found[0], extras)
-        points = extras.reshape(len(keep), -1, 3)
-        return *found, (points[..., :2] * 2 + cells[..., :2]) * cells[..., 2:], sigmoid(points[..., 2])
+        *found, keep = self.suppress(boxes, scores, labels)
+        if not self.auxiliary or self.basis is not None:
+            return self.extend(found, picks, keep)
+        *found, offsets, visibility = self.extend(found, picks, keep, 2)
+        return *found, (offsets + cells[keep, None, :2]) * cells[keep, None, 2:], sigmoid(visibility)
 
     def masks(self, boxes, coefficients):
         """Bytes on the basis's grid. Only each crop is widened and multiplied."""
@@ -176,18 +193,29 @@ class Peer:
         picks, scores, labels = self.candidates()
         terms, cells = 2 * sigmoid(self.gather(self.boxes, picks)), self.gather(self.cells, picks)
         sizes = terms[:, 2:] ** 2 * self.gather(self.priors, [pick % 3 for pick in picks])
-        return self.finish(corners((terms[:, :2] - 0.5 + cells[:, :2]) * cells[:, 2:], sizes), scores, labels)
+        boxes = corners((terms[:, :2] - 0.5 + cells[:, :2]) * cells[:, 2:], sizes)
+        *found, keep = self.suppress(boxes, scores, labels)
+        return self.extend(found, picks, keep)
 
     def yolox(self):
         picks, scores, labels = self.candidates()
         terms, cells = self.gather(self.boxes, picks), self.gather(self.cells, picks)
         boxes = corners(terms[:, :2] + cells[:, :2], np.exp(terms[:, 2:])) * cells[:, 2:]
-        return self.finish(boxes, scores, labels)
+        return self.suppress(boxes, scores, labels)
 
-    def decoded(self, scale=1):
+    def decoded(self):
+        """Coordinates are normalised."""
         picks, scores, labels = self.candidates()
-        terms = self.gather(self.boxes, picks) * scale
-        return self.finish(corners(terms[:, :2], terms[:, 2:]), scores, labels)
+        terms = self.gather(self.boxes, picks) * self.model_size[0]
+        *found, keep = self.suppress(corners(terms[:, :2], terms[:, 2:]), scores, labels)
+        return self.extend(found, picks, keep, self.model_size[0])
+
+    def selected(self):
+        """The same, where rows are corners, a score and a class."""
+        picks = [np.flatnonzero(self.scores[0].rows[:, 0] >= self.cutoffs[0])]
+        rows = self.boxes[0][picks[0]]
+        found = rows[:, :4] * self.model_size[0], rows[:, 4], np.rint(rows[:, 5]).astype(np.int32)
+        return self.extend(found, picks, scale=self.model_size[0])
 
     def _ssd_boxes(self, terms, priors):
         boxes = corners(
@@ -198,7 +226,7 @@ class Peer:
     def ssd_sigmoid(self):
         picks, scores, labels = self.candidates()
         boxes = self._ssd_boxes(self.gather(self.boxes, picks)[:, [1, 0, 3, 2]], self.priors[picks[0]])
-        return self.finish(boxes, scores, labels + 1, agnostic=True)
+        return self.suppress(boxes, scores, labels + 1, agnostic=True)
 
     def _softmax(self, background, classes):
         """Only anchors whose best class is near the background get their exponentials."""
@@ -213,10 +241,17 @@ class Peer:
 
     def ssd_softmax(self):
         picks, scores, labels = self._softmax(0, slice(1, None))
-        return self.finish(self._ssd_boxes(self.boxes[0][picks], self.priors[picks]), scores, labels)
+        return self.suppress(self._ssd_boxes(self.boxes[0][picks], self.priors[picks]), scores, labels)
 
     def detr(self):
         picks, scores, labels = self._softmax(-1, slice(0, -1))
+        return self._queries(picks, scores, labels)
+
+    def rtdetr(self):
+        picks, scores, labels = self.pairs()
+        return self._queries(picks[0], scores, labels)
+
+    def _queries(self, picks, scores, labels):
         order = np.argsort(-scores, kind="stable")
         terms = sigmoid(self.boxes[0][picks[order]]) * self.model_size[0]
         return corners(terms[:, :2], terms[:, 2:]), scores[order], labels[order]

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def _speed_up(calls):
 
 def _threads():
     frames = [Frame(heads_of(capture(f"yolov8n__{photo}")), "float32") for photo in ("bus", "coffee")]
-    decoder = bd.Decoder.from_outputs(frames[0].outputs(), (640, 640), export="split")
+    decoder = frames[0].decoder((640, 640), export="split")
     decodes = [
         lambda outputs=outputs: decoder(outputs, image_size=(640, 640))
         for outputs in map(Frame.outputs, frames)
@@ -74,14 +75,9 @@ def _growth():
         calls, scratch = {}, []
         for side in (640, 2016):  # 9.9 times the anchors
             frame = Frame(resized(tensors, side), "int8")
-            options = {"export": "split", "confidence": threshold, "max_detections": 65536}
-            calls[side] = frame.decoder((side, side), **options)
-            quantization = list(frame.quantization.values())
-            scratch.append(
-                bd.Decoder.from_outputs(
-                    frame.outputs(), (side, side), quantization=quantization, export="split"
-                ).plan.scratch_bytes
-            )
+            decoder = frame.decoder((side, side), export="split", confidence=threshold, max_detections=65536)
+            calls[side] = partial(decoder, frame.outputs(), image_size=(side, side))
+            scratch.append(frame.decoder((side, side), export="split").plan.scratch_bytes)
         small, large = microseconds(calls).values()
         yield (
             f"9.9x the anchors at {threshold}",

@@ -15,6 +15,7 @@ from benchmarks.frames import Frame
 from benchmarks.race import Race
 from tests.support.boxes import BOX_SETS, onnx_runtime_nms
 from tests.support.scenarios import rcnn_tensors
+from tests.support.storage import DEVICE_DTYPES
 
 _LSNMS_SERVER = """
 import sys, numpy, lsnms
@@ -46,30 +47,33 @@ def _decoded_proposals(frame):
     return np.concatenate(boxes, dtype=np.float32), np.concatenate(scores, dtype=np.float32)
 
 
-def rcnn():
+def rcnn_race(dtype, layout, capacity=300, threshold=0.5, quota=0, target=None, seed=0):
     names = [f"{role}{level}" for level in range(5) for role in ("box", "cls")]
-    tensors = dict(zip(names, rcnn_tensors(np.random.default_rng(0)), strict=True))
-    for dtype, layout in [("int8", "nhwc"), ("bfloat16", "nhwc"), ("bfloat16", "blocked")]:
-        frame = Frame(tensors, dtype, layout)
-        boxes, scores = _decoded_proposals(frame)
-        for capacity, threshold, quota, target in [(300, 0.5, 0, 4), (1000, 0, 0, 8), (65536, 0, 16384, 50)]:
-            params = {
-                "max_detections": capacity,
-                "detection_threshold": threshold,
-                "rcnn_per_level_topk": quota,
-            }
-            fixed = {
-                "profile": "rcnn_proposals_v1",
-                "mode": "device",
-                "model_input_size": (544, 544),
-                "num_classes": 1,
-            }
-            execute, found = frame.executor(("box", "cls"), **fixed, **params)
-            peer = onnx_runtime_nms(boxes, scores, 0.7, len(scores) if quota else capacity, threshold - 1e-7)
-            if not quota:  # The peer knows no levels, so with quotas it keeps more.
-                _check_count("ONNX Runtime", len(found[1]), len(peer()))
-            name = f"RCNN {dtype} {layout}, {f'P = {quota}' if quota else capacity} at {threshold}"
-            yield Race(name, {"execute": execute}, {"ONNX Runtime": peer}, target)
+    frame = Frame(dict(zip(names, rcnn_tensors(np.random.default_rng(seed)), strict=True)), dtype, layout)
+    mode = "device" if dtype in DEVICE_DTYPES else "general"
+    ours, found = frame.contenders(
+        ("box", "cls"),
+        {"export": "rcnn", "mode": mode, "rcnn_per_level_topk": quota},
+        profile="rcnn_proposals_v1",
+        mode=mode,
+        model_input_size=(544, 544),
+        num_classes=1,
+        max_detections=capacity,
+        detection_threshold=threshold,
+        rcnn_per_level_topk=quota,
+    )
+    boxes, scores = _decoded_proposals(frame)
+    peer = onnx_runtime_nms(boxes, scores, 0.7, len(scores) if quota else capacity, threshold - 1e-7)
+    if not quota:  # The peer knows no levels, so with quotas it keeps more.
+        _check_count("ONNX Runtime", len(found[1]), len(peer()))
+    name = f"RCNN {dtype} {layout}, {f'P = {quota}' if quota else capacity} at {threshold}"
+    return Race(name, ours, {"ONNX Runtime": peer}, target, {"one read": frame.reader("cls")})
+
+
+def rcnn():
+    for form in [("int8", "nhwc"), ("bfloat16", "nhwc"), ("bfloat16", "blocked")]:
+        for settings in [(300, 0.5, 0, 4), (1000, 0, 0, 8), (65536, 0, 16384, 50)]:
+            yield rcnn_race(*form, *settings)
 
 
 def _lsnms(python, boxes, scores, iou):

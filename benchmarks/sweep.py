@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.families import family_races
+from benchmarks.families import Form, family_races, variant_races
 from benchmarks.frames import Frame
 from benchmarks.heads import split_race
 from benchmarks.race import Race
+from benchmarks.suppression import rcnn_race
 from tests.support.shared import capture, heads_of
 from tests.support.storage import DTYPES
 
@@ -20,11 +21,14 @@ MAIN_FORMS = [
     ("float32", "nchw"),
 ]
 RING_BYTES = 2**28  # several times any last-level cache
-
-
-def _forms(dtypes):
-    layouts = ("nhwc", "padded", "nchw", "blocked")
-    return [form for form in itertools.product(dtypes, layouts) if form != ("float32", "blocked")]
+_SPLIT_MODELS = [
+    ("yolov8n__coffee", "detection"),
+    ("yolo11n-pose__astronaut", "pose"),
+    ("yolov8n-seg__astronaut", "segmentation"),
+    ("yolo26n-o2m__astronaut", "detection"),
+    ("yolo26n-pose__astronaut", "pose"),
+    ("yolo26n-seg__astronaut", "segmentation"),
+]
 
 
 def resized(tensors, side):
@@ -48,18 +52,16 @@ def with_classes(tensors, count):
 
 
 def storage():
-    for model, task in [
-        ("yolov8n__coffee", "detection"),
-        ("yolo26n-o2m__astronaut", "detection"),
-        ("yolo11n-pose__astronaut", "pose"),
-        ("yolo26n-seg__astronaut", "segmentation"),
-    ]:
-        for dtype, layout in _forms(DTYPES):
+    """Every profile and task, in every dtype and layout."""
+    for dtype, layout in itertools.product(DTYPES, ("nhwc", "padded", "nchw", "blocked")):
+        if (dtype, layout) == ("float32", "blocked"):
+            continue
+        for model, task in _SPLIT_MODELS:
             frame = Frame(heads_of(capture(model)), dtype, layout)
-            name = f"{model.split('_')[0]} {dtype} {layout}"
-            yield split_race(name, frame, 0.25, task=task, capacity=300 if task == "detection" else 32)
-    for dtype, layout in _forms(["int8", "bfloat16", "float32"]):
-        yield from family_races(dtype, layout, photo="astronaut")
+            yield split_race(f"{model.split('_')[0]} {dtype} {layout}", frame, 0.25, task=task)
+        form = Form(dtype, layout, "astronaut")
+        yield from itertools.chain(family_races(form), variant_races(form))
+        yield rcnn_race(dtype, layout, seed=1)
 
 
 def shapes():
@@ -68,14 +70,14 @@ def shapes():
     noise = {name: np.random.default_rng(0).normal(0, 1, values.shape) for name, values in scores.items()}
     for dtype, layout in MAIN_FORMS:
 
-        def race(name, values, threshold=0.25, side=640, form=(dtype, layout)):
-            return split_race(
-                f"{name}, {' '.join(form)}", Frame(values, *form), threshold, model_size=(side, side)
-            )
+        def race(name, values, threshold=0.25, side=640, form=(dtype, layout), **more):
+            name, frame = f"{name}, {' '.join(form)}", Frame(values, *form)
+            return split_race(name, frame, threshold, model_size=(side, side), **more)
 
         yield from (race(f"{side} px", resized(tensors, side), side=side) for side in (320, 1280, 2560))
         yield from (race(f"{count} classes", with_classes(tensors, count)) for count in (1, 3, 20, 365, 1203))
         yield from (race(f"threshold {threshold}", tensors, threshold) for threshold in (0, 0.001, 0.9))
+        yield race("multi-label at 0.001", tensors, 0.001, multi_label=True)
         yield race("empty", tensors | {name: values.clip(max=-4) for name, values in scores.items()})
         yield race("crowded", tensors | {name: values + 6 + noise[name] for name, values in scores.items()})
 
