@@ -44,7 +44,7 @@ class _Foreign:
     """Another framework's tensor, which speaks only DLPack."""
 
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.__dlpack__ = array.__dlpack__
 
 
 def calls():

@@ -13,6 +13,9 @@ from tests.support.small import refused
 from tests.support.storage import BFLOAT16
 
 SIZE = (128, 128)
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def frame(seed=0):
@@ -40,16 +43,12 @@ class Foreign:
     def __init__(self, array, device=1):
         self.array, self.device = array, device
 
-    def __dlpack_device__(self):
-        return self.device, 0
-
     def __dlpack__(self):
         capsule = self.array.__dlpack__()
+        tensor = capsule_pointer(capsule, b"dltensor")
+        ctypes.c_int32.from_address(tensor + 8).value = self.device
         if self.array.dtype == np.uint16:
-            get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-                ("PyCapsule_GetPointer", ctypes.pythonapi)
-            )
-            ctypes.c_uint8.from_address(get(capsule, b"dltensor") + 20).value = 4
+            ctypes.c_uint8.from_address(tensor + 20).value = 4
         return capsule
 
 
@@ -177,6 +176,16 @@ def test_a_batch_has_an_image_for_each_frame():
     assert list(map(rows, make(batch).batch(batch, image_sizes=sizes))) == expected
     with refused("image_sizes"):
         make().batch(batch, image_sizes=sizes[:2])
+
+
+def test_calls_may_alternate_between_input_sizes():
+    decoder, small = make(), [array[:, : array.shape[1] // 2] for array in frame()]
+    expected = rows(bd.Decoder.from_outputs(small, (128, 64), export="split")(small, image_size=SIZE))
+    for _ in range(3):
+        assert rows(decoder(small, image_size=SIZE, model_size=(128, 64))) == expected
+        assert rows(decoder(frame(), image_size=SIZE)) == rows(make()(frame(), image_size=SIZE))
+        with refused("outputs[0]", "model_size"):
+            decoder(small, image_size=SIZE)
 
 
 def test_threads_share_one_decoder():

@@ -28,12 +28,17 @@ class Decoder:
     def __init__(self, options: Options, keys: Sequence[Key], sample: Any, *, takes_lists: bool) -> None:
         """Use `from_outputs` or `from_onnx`."""
         self._options, self._keys, self._takes_lists = options, tuple(keys), takes_lists
+        roles = checked_roles(options, self._keys)
+        # How refusals name each output; None for one that the user said to ignore.
+        self._fields = [None if roles.get(key) == IGNORE else output_field(key) for key in keys]
         self._cases: dict[Hashable, Case] = {}
         self._first: Case | None = None  # Every other case is read as this one was.
-        self._latest: Pipeline | None = None  # tried first, once the reading is settled
+        self._latest: dict[
+            Size | None, Pipeline
+        ] = {}  # by a call's `model_size`, once the reading is settled
         self._has_one_size = False
         if sample is not None:
-            self._pipeline(self._as_arrays(list(sample.values())), self._size(None))
+            self._pipeline(self._as_arrays(list(sample.values())), None)
 
     @classmethod
     def from_outputs(cls, outputs: Any, model_size: Size | None = None, **options: Any) -> "Decoder":
@@ -69,14 +74,19 @@ class Decoder:
             raise BoxDecodeError(
                 "image", "give image, image_size or transform; for model pixels, give the model's size"
             )
-        tensors = (
-            tuple(outputs)
-            if self._takes_lists and type(outputs) in (list, tuple)
-            else self._in_order(outputs)
-        )
-        latest = self._latest if model_size is None else None
+        is_list = self._takes_lists and type(outputs) in (list, tuple)
+        tensors = tuple(outputs) if is_list else self._in_order(outputs)
+        latest = self._latest.get(None if model_size is None else checks.size("model_size", model_size))
         found = latest.run(tensors, image_size, transform) if latest else None
-        return self._decode_slowly(tensors, image_size, transform, model_size) if found is None else found
+        if found is None:  # These are not NumPy's tensors, or not stored as the last were.
+            tensors = self._as_arrays(tensors)
+            found = latest.run(tensors, image_size, transform) if latest else None
+        if found is None:
+            found = self._pipeline(tensors, model_size).run(tensors, image_size, transform)
+        if found is None:
+            shapes = [array.shape for array in tensors if array is not None]
+            raise checks.refusal("outputs", shapes, "for several frames at once, call decoder.batch()")
+        return found
 
     def batch(
         self,
@@ -94,16 +104,15 @@ class Decoder:
             raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
         (name, values), arrays = stated[0], self._as_arrays(self._in_order(outputs))
         frames = checks.items(f"{name}s", values, "one for each frame")
-        for key, array in arrays.items():
-            if array is not None and array.shape[:1] != (len(frames),):
-                reason = f"got {len(frames)}, but {output_field(key)} is {array.shape}"
+        for field, array in zip(self._fields, arrays, strict=True):
+            if field and array.shape[:1] != (len(frames),):
+                reason = f"got {len(frames)}, but {field} is {array.shape}"
                 raise BoxDecodeError(f"{name}s", f"{reason}; give one for each frame")
         results = []
         for index, frame in enumerate(frames):
-            tensors = {
-                key: None if array is None else array[index : index + 1] for key, array in arrays.items()
-            }
-            results.append(self(tensors, model_size=model_size, **{name: frame}))
+            tensors = [None if array is None else array[index : index + 1] for array in arrays]
+            own = tensors if self._takes_lists else dict(zip(self._keys, tensors, strict=True))
+            results.append(self(own, model_size=model_size, **{name: frame}))
         return results
 
     @property
@@ -133,7 +142,7 @@ class Decoder:
         return size
 
     def _in_order(self, outputs: Any) -> tuple[Any, ...]:
-        tensors = outputs if isinstance(outputs, Mapping) else keyed(outputs)
+        tensors = outputs if type(outputs) is dict or isinstance(outputs, Mapping) else keyed(outputs)
         if self._takes_lists and tensors is not outputs:
             return tuple(tensors.values())
         try:
@@ -141,41 +150,24 @@ class Decoder:
         except KeyError:
             raise checks.refusal("outputs", list(tensors), f"give the outputs {list(self._keys)}") from None
 
-    def _as_arrays(self, tensors: Sequence[Any]) -> dict[Key, Any]:
-        """None stands for an output that the user said to ignore."""
+    def _as_arrays(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         if len(tensors) != len(self._keys):
             raise BoxDecodeError("outputs", f"got {len(tensors)} tensors; give the model's {len(self._keys)}")
-        roles = checked_roles(self._options, self._keys)
-        return {
-            key: None if roles.get(key) == IGNORE else as_array(output_field(key), tensor)
-            for key, tensor in zip(self._keys, tensors, strict=True)
-        }
+        pairs = zip(self._fields, tensors, strict=True)
+        return tuple([as_array(field, tensor) if field else None for field, tensor in pairs])
 
-    def _decode_slowly(
-        self,
-        tensors: Sequence[Any],
-        image_size: Size | None,
-        transform: Transform | None,
-        model_size: Size | None,
-    ) -> Detections:
-        """For tensors that are not NumPy's, other strides or input sizes, or a reading not yet settled."""
-        arrays, size = self._as_arrays(tensors), self._size(model_size)
-        found = self._pipeline(arrays, size).run(tuple(arrays.values()), image_size, transform)
-        if found is None:
-            shapes = [array.shape for array in arrays.values() if array is not None]
-            raise checks.refusal("outputs", shapes, "for several frames at once, call decoder.batch()")
-        return found
-
-    def _pipeline(self, arrays: Mapping[Key, Any], size: Size) -> Pipeline:
+    def _pipeline(self, arrays: Sequence[Any], model_size: Size | None) -> Pipeline:
         """Threads that race here only repeat each other's work."""
-        first = self._first
-        key = (size, *((a.shape, a.dtype, a.strides) for a in arrays.values() if a is not None))
+        first, size = self._first, self._size(model_size)
+        key = (size, *((a.shape, a.dtype, a.strides) for a in arrays if a is not None))
         case = self._cases.get(key)
         if case is None or not case.is_settled:
-            case = read_case(arrays, self._options, size, first, case)
+            case = read_case(dict(zip(self._keys, arrays, strict=True)), self._options, size, first, case)
             if first is None or (case.is_settled and not first.is_settled):
                 self._first, self._cases = case, {}
-            self._cases = (self._cases if len(self._cases) < _REMEMBERED_CASES else {}) | {key: case}
-        if case.is_settled and size == self._options.model_size:
-            self._latest = case.pipeline
+            if len(self._cases) >= _REMEMBERED_CASES:
+                self._cases, self._latest = {}, {}
+            self._cases = self._cases | {key: case}
+        if case.is_settled:
+            self._latest = self._latest | {None if model_size is None else size: case.pipeline}
         return case.pipeline
