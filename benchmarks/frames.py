@@ -52,8 +52,11 @@ class Frame:
         return one_read([self.stored(array)[0] for prefix in prefixes for array, _ in self.pairs(prefix)])
 
     def outputs(self):
+        """With a batch axis. A list of anchors has no axis for the height."""
         arrays = [self.stored(array)[0] for array in self.arrays.values()]
-        return [np.moveaxis(a, 2, 0)[None] if self.layout == "nchw" else a[None] for a in arrays]
+        if self.layout == "nchw":
+            return [array if len(array) == 1 else np.moveaxis(array, 2, 0)[None] for array in arrays]
+        return [array if len(array) == 1 else array[None] for array in arrays]
 
     def decoder(self, model_size, **options):
         quantization = list(self.quantization.values())

@@ -37,6 +37,16 @@ def store(span: Region, index: int, vector: Vector) -> None:
 
 
 @inline
+def prefetch(span: Region, offset: Any) -> None:
+    """Start loading the bytes at this offset. It may lie outside the span: a hint never faults."""
+    builder, word = span.builder, ir.IntType(32)
+    pointer = builder.gep(builder.extract_value(span.code, 0), [offset.code])
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [pointer, word(0), word(3), word(1)])  # to read, into every cache, as data
+
+
+@inline
 def view(item: Any, dtype: Any) -> Any:
     """The same bits as another dtype: of a scalar, a vector or a span."""
     return item.view(dtype)

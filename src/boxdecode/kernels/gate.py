@@ -29,15 +29,13 @@ class Strip(ctypes.Structure):
     first_peak: int
     first_window: int  # Each anchor's windows follow, and then the probes.
     windows: int
-    probes: int  # Each starts a stretch of `ROWS` cells that can be read as it lies.
-    stretch: int  # If not 0, the probes of all its cells are one stretch of this length.
-    probe_mask: int  # a bit for each lane that is a score, over one `PROBE_PERIOD`
+    probes: int  # Each starts a stretch of cells that can be read as it lies.
 
 
 @struct
 class Window(ctypes.Structure):
     offset: int
-    mask: int  # a bit for each lane that is a score
+    mask: int  # a bit for each lane that is a score; for a probe, over one `PROBE_PERIOD`
 
 
 @struct

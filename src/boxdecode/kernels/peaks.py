@@ -37,38 +37,41 @@ _PERIODS = PROBE_BYTES // PROBE_PERIOD
 
 
 @fused
-def _may_pass(
-    gate: Gate, strip: Strip, offset: int, size: int, probes: int, cutoff: Vector, storage: Storage
+def _stretch_may_pass(
+    data: Region, start: int, end: int, mask: int, cutoff: Vector, storage: Storage
 ) -> bool:
-    """A rough test with whole vectors, of `size` bytes at each probe. Most bytes get no other look."""
-    data, first_probe = gate.source[0].data, strip.first_window + strip.anchors * strip.windows
-    least, is_solid = to_probe(cutoff, storage), strip.probe_mask == (1 << storage.probe_lanes) - 1
-    best = repeat(splat(lowest_key(least), storage.probe_lanes), _PERIODS)
-    for index in range(first_probe, first_probe + probes):
-        start = offset + gate.windows[index].offset
-        last = start + size - PROBE_BYTES
-        best = larger(fetch_probe(data, start, cutoff, storage), best)
+    """A rough test with whole vectors. Most bytes get no other look."""
+    best, last = fetch_probe(data, start, cutoff, storage), end - PROBE_BYTES
+    best = larger(best, repeat(splat(lowest_key(to_probe(cutoff, storage)), storage.probe_lanes), _PERIODS))
+    if start < last:
         # Where every lane counts, the rest can be read from aligned addresses.
+        is_solid = mask == (1 << storage.probe_lanes) - 1
         start += PROBE_BYTES - ((address_of(data) + start) & (64 - storage.size) if is_solid else 0)
         while start < last:
             best = larger(fetch_probe(data, start, cutoff, storage), best)
             start += PROBE_BYTES
-        if size > PROBE_BYTES:
-            best = larger(fetch_probe(data, last, cutoff, storage), best)
-    passes = column_max(best, _PERIODS) >= least
-    return bool(any_lane(passes) and any_lane(passes & lanes_of(strip.probe_mask, storage.probe_lanes)))
+        best = larger(fetch_probe(data, last, cutoff, storage), best)
+    passes = column_max(best, _PERIODS) >= to_probe(cutoff, storage)
+    return bool(any_lane(passes) and any_lane(passes & lanes_of(mask, storage.probe_lanes)))
 
 
 @fused
-def _next_suspect(gate: Gate, strip: Strip, cell: int, cutoff: Vector, storage: Storage) -> int:
-    """The first group of cells from here on that may pass."""
-    while cell < strip.count:
-        cell = min(cell, strip.count - ROWS)
-        offset = strip.offset + cell * strip.pitch
-        if _may_pass(gate, strip, offset, ROWS * strip.pitch, strip.probes, cutoff, storage):
-            break
-        cell += ROWS
-    return cell
+def _may_pass(gate: Gate, strip: Strip, cell: int, count: int, cutoff: Vector, storage: Storage) -> bool:
+    """Probe that many cells. Probes that adjoin are read as one stretch."""
+    windows, offset, size = gate.windows, strip.offset + cell * strip.pitch, count * strip.pitch
+    if strip.probes == 0 or size < PROBE_BYTES:
+        return True
+    index = strip.first_window + strip.anchors * strip.windows
+    last = index + strip.probes - 1
+    while index <= last:
+        start, mask = windows[index].offset, windows[index].mask
+        end = start + size
+        while index < last and windows[index + 1].offset == end and windows[index + 1].mask == mask:
+            index, end = index + 1, end + size
+        if _stretch_may_pass(gate.source[0].data, offset + start, offset + end, mask, cutoff, storage):
+            return True
+        index += 1
+    return False
 
 
 @fused
@@ -102,13 +105,11 @@ def _gathered_peaks(
 @fused
 def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> bool:
     """True if any anchor passes."""
-    is_busy = False
-    cell, anchors, can_probe = 0, strip.anchors, strip.probes > 0 and ROWS * strip.pitch >= PROBE_BYTES
-    while True:
-        cell = _next_suspect(gate, strip, cell, cutoff, storage) if can_probe else cell
-        if cell >= strip.count:
-            return is_busy
-        cell = min(cell, strip.count - ROWS)  # Seeing a cell twice does not change its peaks.
+    is_busy, anchors = False, strip.anchors
+    for start in range(0, strip.count, ROWS):
+        cell = min(start, strip.count - ROWS)  # Seeing a cell twice does not change its peaks.
+        if not _may_pass(gate, strip, cell, ROWS, cutoff, storage):
+            continue
         offset = strip.offset + cell * strip.pitch
         for anchor in range(anchors):
             first = strip.first_window + anchor * strip.windows
@@ -124,7 +125,7 @@ def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
             elif passes:
                 for row in range(ROWS):
                     peaks[peak + row * anchors] = found[row]
-        cell += ROWS
+    return is_busy
 
 
 @fused
@@ -179,9 +180,5 @@ def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> N
             _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
             _walk_planes(gate, strip, peaks, storage)
-        elif (
-            is_busy
-            or not strip.stretch
-            or _may_pass(gate, strip, strip.offset, strip.stretch, 1, cutoff, storage)
-        ):
+        elif is_busy or _may_pass(gate, strip, 0, strip.count, cutoff, storage):
             is_busy = _walk_groups(gate, strip, peaks, cutoff, storage)

@@ -10,9 +10,8 @@ from boxdecode.kernels.storage import PROBE_BYTES, PROBE_PERIOD, ROWS, Storage
 from boxdecode.tensors.layouts import BLOCK, Layout, Strided, Tiled
 from boxdecode.tensors.port import Port
 
-_STRETCH = 4096  # bytes
-_STRETCH_CELLS = 256
-_SMALL_TILE = 2**16
+# A strip that is probed is cut to about this size, since one passing score has all of it looked at again.
+_STRETCH_BYTES, _STRETCH_CELLS = 4096, 256
 
 
 @dataclass(frozen=True)
@@ -36,21 +35,20 @@ def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]
     return firsts, np.isin(firsts[:, None] + np.arange(lanes), channels) @ (1 << np.arange(lanes))
 
 
-def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, int]:
-    """The first channel of each stretch that is worth a probe, and the probe mask that they share."""
+def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
+    """The same for the stretches that are worth a probe."""
     layout, storage = port.layout, storage_of(port)
     firsts, masks = _windows(layout, np.unique(channels), storage.row_lanes)
     lane = np.arange(storage.probe_lanes)
-    fills_window = pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size
-    if fills_window and (masks == masks[0]).all():
-        bits = (
-            masks[0] << BLOCK >> lane if storage.byte_planes else masks[0] >> lane % (pitch // storage.size)
-        )
-        return firsts, int((bits & 1) @ (1 << lane))
+    if pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size:
+        # A cell is one window. Of byte planes, a probe looks at the high one.
+        if storage.byte_planes:
+            return firsts, masks << BLOCK
+        return firsts, (masks[:, None] >> lane % (pitch // storage.size) & 1) @ (1 << lane)
     is_all_scores = channels.size * storage.size == pitch == (np.ptp(channels) + 1) * storage.size
     if isinstance(layout, Strided) and is_all_scores:
-        return firsts[:1], (1 << storage.probe_lanes) - 1
-    return firsts[:0], 0
+        return firsts[:1], np.array([(1 << storage.probe_lanes) - 1])
+    return firsts[:0], masks[:0]
 
 
 def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
@@ -62,49 +60,57 @@ def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
     return cut
 
 
+def _walk(port: Port, pitch: int, channels: Array, run_length: int) -> Walk:
+    storage, (anchors, classes) = storage_of(port), channels.shape
+    if pitch == storage.size and anchors == 1 and run_length >= storage.plane_lanes:
+        return Walk.PLANES
+    has_rows = port.layout.channel_stride == storage.lane_stride and classes > 1
+    return Walk.ROWS if has_rows else Walk.GATHER
+
+
+def _window_table(layout: Layout, cells: Array, firsts: Array, masks: Array) -> tuple[Array, Array]:
+    """A row of windows for each kind of run, relative to its first window; and each run's row."""
+    y, x = np.divmod(cells, layout.shape[1])
+    _, examples, kinds = np.unique(layout.run_kinds(y, x), return_index=True, return_inverse=True)
+    offsets = layout.offsets(y[examples, None], x[examples, None], firsts)
+    table = np.zeros(offsets.shape, Window)
+    table["offset"], table["mask"] = offsets - offsets[:, :1], masks
+    return table, kinds
+
+
 def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) -> Sweep:
     """`channels` is by anchor and class. Evenly spaced anchors come as `split` cells of one anchor each."""
     layout, storage, (height, width) = port.layout, storage_of(port), port.grid
     cells, pitch, anchors = layout.run_starts(), layout.pitch // split, len(channels)
-    counts = np.diff(cells, append=height * width) * split
-    if pitch == layout.itemsize and anchors == 1 and counts[0] >= storage.plane_lanes:
-        walk, lanes = Walk.PLANES, 1
-    elif layout.channel_stride == storage.lane_stride:
-        walk, lanes = Walk.ROWS if channels.shape[1] > 1 else Walk.GATHER, storage.row_lanes
-    else:
-        walk, lanes = Walk.GATHER, 1
-    own = [_windows(layout, numbers, lanes) for numbers in channels]
-    each = max(len(firsts) for firsts, _ in own)  # An anchor with fewer windows repeats some.
-    probes, probe_mask = _probes(port, pitch, channels) if lanes > 1 else (channels[0, :0], 0)
-    firsts, masks = (
-        np.concatenate([*(np.resize(part, each) for part in parts), probes])
-        for parts in zip(*own, strict=True)
-    )
-    if len(probes) == 1:
-        cells = _cut_runs(
-            cells, counts // split, min(ROWS * -(-_STRETCH // (ROWS * layout.pitch)), _STRETCH_CELLS)
-        )
-        counts = np.diff(cells, append=height * width) * split
-    y, x = np.divmod(cells, width)
-    _, examples, kinds = np.unique(layout.run_kinds(y, x), return_index=True, return_inverse=True)
-    origins = layout.offsets(y, x, firsts[0])
-    distinct = layout.offsets(y[examples, None], x[examples, None], firsts) - origins[examples, None]
-    windows = np.zeros(distinct.shape, Window)
-    windows["offset"], windows["mask"] = distinct, masks
+    lengths = np.diff(cells, append=height * width)
+    walk = _walk(port, pitch, channels, lengths[0] * split)
+    lanes = storage.row_lanes if walk != Walk.PLANES and layout.channel_stride == storage.lane_stride else 1
+
+    parts = [_windows(layout, numbers, lanes) for numbers in channels]
+    each = max(len(firsts) for firsts, _ in parts)  # An anchor with fewer windows repeats some.
+    parts = [(np.resize(firsts, each), np.resize(masks, each)) for firsts, masks in parts]
+    if lanes > 1:
+        parts.append(_probes(port, pitch, channels))
+    firsts, masks = map(np.concatenate, zip(*parts, strict=True))
+    probes = len(firsts) - anchors * each
+    if probes:
+        piece = min(ROWS * -(-_STRETCH_BYTES // (ROWS * layout.pitch)), _STRETCH_CELLS)
+        cells = _cut_runs(cells, lengths, piece)
+    windows, kinds = _window_table(layout, cells, firsts, masks)
 
     strips = np.zeros(len(cells), Strip)
-    strips["walk"], strips["offset"], strips["pitch"], strips["count"] = walk, origins, pitch, counts
-    strips["anchors"], strips["first_peak"] = anchors, first_peak + cells * split * anchors
-    strips["first_window"], strips["windows"] = kinds * len(firsts), each
-    strips["probes"], strips["probe_mask"] = len(probes), probe_mask
-    if len(probes):  # Reading a small strip straight through is quicker than group by group.
-        steps = np.diff(distinct[:, -len(probes) :])
-        is_even = (steps == steps[:, :1]).all(axis=1)
-        is_stretch = is_even[kinds] & (steps[kinds, :1] == (counts * pitch)[:, None]).all(axis=1)
-        sizes = len(probes) * counts * pitch
-        strips["stretch"] = np.where(is_stretch & (sizes >= PROBE_BYTES) & (sizes <= _SMALL_TILE), sizes, 0)
-    if isinstance(layout, Strided) and (walk == Walk.ROWS or len(probes)):
-        strips = _stop_at_end(strips, layout.nbytes - origins - distinct.max() - lanes * layout.itemsize)
+    strips["walk"] = walk
+    strips["offset"] = layout.offsets(*np.divmod(cells, width), firsts[0])
+    strips["pitch"] = pitch
+    strips["count"] = np.diff(cells, append=height * width) * split
+    strips["anchors"] = anchors
+    strips["first_peak"] = first_peak + cells * split * anchors
+    strips["first_window"] = kinds * len(firsts)
+    strips["windows"] = each
+    strips["probes"] = probes
+    if isinstance(layout, Strided) and (walk == Walk.ROWS or probes):
+        reach = windows["offset"].max() + lanes * layout.itemsize
+        strips = _stop_at_end(strips, layout.nbytes - strips["offset"] - reach)
     strips["walk"][strips["count"] < ROWS] = Walk.SCALAR
     return Sweep(strips, windows.ravel())
 
@@ -113,7 +119,6 @@ def _stop_at_end(strips: Array, room: Array) -> Array:
     """Leave to the scalar walk the cells whose windows would run past the tensor's last byte."""
     pitch = strips["pitch"][0]
     safe = np.clip(room // pitch + 1, 0, strips["count"]) if pitch > 0 else strips["count"] * (room >= 0)
-    strips["stretch"] *= safe == strips["count"]
     tails = strips.copy()
     tails["walk"] = Walk.SCALAR
     tails["count"] -= safe
