@@ -17,7 +17,7 @@ BOOL = np.dtype(bool)
 
 def llvm_type(dtype: np.dtype[Any], lanes: int = 0) -> Any:
     if dtype.kind == "f":
-        element = ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+        element = {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}[dtype.itemsize]()
     else:
         element = ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
     return ir.VectorType(element, lanes) if lanes else element

@@ -1,7 +1,6 @@
 """Vector and memory primitives for kernels. Most also take scalars."""
 
 import operator
-import platform
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +8,7 @@ from llvmlite import ir
 from numba import from_dtype
 from numba.core import cgutils
 
+from boxdecode.jit.cpu import IS_ARM
 from boxdecode.jit.inline import Memory, inline
 from boxdecode.jit.numba_types import BYTE_POINTER, SPAN
 from boxdecode.jit.values import BOOL, Value, fold, join
@@ -16,9 +16,6 @@ from boxdecode.jit.values import BOOL, Value, fold, join
 # Kernels see these as vectors and spans; inline functions see `Value` and `Memory`.
 Vector: TypeAlias = Any
 Region: TypeAlias = Any
-
-# Only ever chooses between two forms of IR that give the same result.
-IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 
 
 def _halves(vector: Vector) -> tuple[Vector, Vector]:

@@ -10,15 +10,16 @@ from collections.abc import Callable
 import numpy as np
 
 from boxdecode.jit.compiler import fused, kernel
+from boxdecode.jit.cpu import IS_ARM
 from boxdecode.jit.inline import inline
 from boxdecode.jit.structs import F32, U8, Span, struct
 from boxdecode.jit.vectors import (
-    IS_ARM,
     Region,
     Vector,
     fold_sum,
     load,
     part,
+    prefetch,
     quotient,
     repeat,
     splat,
@@ -27,7 +28,16 @@ from boxdecode.jit.vectors import (
 from boxdecode.kernels.gate import Walk
 from boxdecode.kernels.mathematics import ZERO
 from boxdecode.kernels.read import Field, locate
-from boxdecode.kernels.storage import ROWS, Storage, cut_columns, fetch, fetch_quads, fetch_rows, to_values
+from boxdecode.kernels.storage import (
+    ROWS,
+    Storage,
+    cut_columns,
+    fetch,
+    fetch_quads,
+    fetch_rows,
+    quad_values,
+    to_values,
+)
 
 CHUNK = 16  # channels
 PARTS = 4
@@ -85,7 +95,9 @@ def _add_rows(
             sums += quad * weight
         return sums
     for index, raw in enumerate(fetch_quads(data, offset, pitch, storage, _PAIRED)):
-        sums += to_values(raw, zero_point, scale, storage) * repeat(weights.load(PARTS * index, PARTS), ROWS)
+        sums += quad_values(raw, zero_point, scale, storage) * repeat(
+            weights.load(PARTS * index, PARTS), ROWS
+        )
     return sums
 
 
@@ -167,6 +179,7 @@ def _fill_planes(
             sums, channel = _zeros(scale, PLANE_PIXELS, is_integer), first
             while channel < count:
                 raw = fetch(data, row + x * storage.size + channel * plane, PLANE_PIXELS, storage)
+                prefetch(data, row + field.row_stride + x * storage.size + channel * plane)
                 sums += _products(raw, weights[channel], zero_point, scale, storage)
                 channel += PARTS
             store(partials, first * width + x, sums - basis.bias if first == 0 else sums)

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.jit.cpu import IS_ARM, converts_float16
 from boxdecode.jit.inline import inline
 from boxdecode.jit.values import join
-from boxdecode.jit.vectors import IS_ARM, Region, Vector, opaque, transpose, where
+from boxdecode.jit.vectors import Region, Vector, opaque, transpose, where
 
 ROWS = 8
 PROBE_BYTES = 128
@@ -100,7 +101,9 @@ def fetch_quads(
 
 
 def _widen_float16(raw: Vector) -> Vector:
-    """By integer steps: not every CPU converts, and subnormal arithmetic is slow on some."""
+    if converts_float16():
+        return raw.view(np.float16).astype(np.float32)
+    # By integer steps, since subnormal arithmetic is slow on some CPUs.
     word = raw.astype(np.int32)
     magnitude = word & 0x7FFF
     normal = (magnitude << 13) + (112 << 23)
@@ -114,12 +117,20 @@ def to_values(raw: Vector, zero_point: float, scale: float, storage: Storage) ->
     if storage.dtype == "float32":
         return raw
     if storage.dtype == "bfloat16":
-        if IS_ARM or not raw.lanes:  # NEON widens and shifts in one instruction.
-            return (raw.astype(np.int32) << 16).view(np.float32)
-        return transpose(join([raw ^ raw, raw]), 2).view(np.float32)
+        return (raw.astype(np.int32) << 16).view(np.float32)
     if storage.dtype == "float16":
         return _widen_float16(raw)
     return (raw.astype(np.float32) - zero_point) * scale
+
+
+def quad_values(raw: Vector, zero_point: float, scale: float, storage: Storage) -> Vector:
+    """`to_values` for `fetch_quads`. On x86, mixing in zeros merges with its shuffles."""
+    if IS_ARM or storage.size != 2 or storage.dtype == "float16":
+        return to_values(raw, zero_point, scale, storage)
+    high = transpose(join([raw ^ raw, raw]), 2).view(f"{raw.dtype.kind}4")
+    if storage.dtype == "bfloat16":
+        return high.view(np.float32)
+    return to_values((high >> 16).view(np.int32), zero_point, scale, storage)
 
 
 def _flip_negatives(word: Vector) -> Vector:
