@@ -41,10 +41,10 @@ def span(items: np.ndarray[Any, Any] | Sequence[ctypes.Structure]) -> Span[Any]:
     return Span(ctypes.addressof(copies), len(items), ctypes.py_object(copies))
 
 
-def blank_span(element: type, size: int) -> Span[Any]:
-    """Zeroed scratch for that many structs or NumPy scalars, starting on a cache line."""
+def blank_span(element: type, size: int, *, zeroed: bool = True) -> Span[Any]:
+    """Scratch for that many structs or NumPy scalars, starting on a cache line."""
     itemsize = ctypes.sizeof(element) if issubclass(element, ctypes.Structure) else np.dtype(element).itemsize
-    memory = np.zeros(size * itemsize + _CACHE_LINE, np.uint8)
+    memory = (np.zeros if zeroed else np.empty)(size * itemsize + _CACHE_LINE, np.uint8)
     return Span(-(-memory.ctypes.data // _CACHE_LINE) * _CACHE_LINE, size, memory)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import U8, Span, struct
-from boxdecode.jit.vectors import Vector, convert, load, view
+from boxdecode.jit.vectors import Vector, convert, load, prefetch, view
 from boxdecode.kernels import numpy_abi as abi
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.nms import Suppressor, admit, candidate, forget
@@ -18,6 +18,7 @@ from boxdecode.kernels.nms import Suppressor, admit, candidate, forget
 INDEX_BITS = 22  # A key is the top of a float64 score above an index. That holds any float32 exactly.
 INDEX_MASK = 2**INDEX_BITS - 1
 UNUSUAL = OUT_OF_ORDER = -1
+_AHEAD = 8
 
 
 @struct
@@ -88,7 +89,10 @@ def suppress(state: BoxList, count: int, labels_id: int, threshold: float) -> in
             return OUT_OF_ORDER
     suppressor.threshold = threshold
     forget(suppressor)
+    box_bytes = 32 if state.has_wide_boxes else 16
     for position in range(count):
+        # In order of score the boxes lie anywhere, and a long list does not fit the cache.
+        prefetch(state.boxes, (keys[min(position + _AHEAD, count - 1)] & INDEX_MASK) * box_bytes)
         index = keys[position] & INDEX_MASK
         corners, box = _corners(state, index), candidate(suppressor)
         box.left, box.top, box.right, box.bottom = corners[0], corners[1], corners[2], corners[3]

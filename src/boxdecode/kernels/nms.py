@@ -14,15 +14,12 @@ from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import I32, Span, blank_span, struct
 from boxdecode.jit.vectors import (
     any_lane,
-    convert,
     fill_bytes,
     larger,
     load,
     maximum,
     minimum,
     smaller,
-    splat,
-    store,
     view,
 )
 
@@ -75,8 +72,8 @@ def new_suppressor(capacity: int, threshold: float) -> Suppressor:
     blocks = capacity // _LANES + min(chains, capacity) + 2
     return Suppressor(
         threshold=threshold,
-        rectangles=blank_span(Rectangle, capacity + 1),
-        blocks=blank_span(np.float64, blocks * _BLOCK),
+        rectangles=blank_span(Rectangle, capacity + 1, zeroed=False),
+        blocks=blank_span(np.float64, blocks * _BLOCK, zeroed=False),
         links=blank_span(np.int32, blocks),
         chains=blank_span(np.int32, 2 * chains),
         levels=blank_span(Level, min(_SIZE_STEPS**2, capacity)),
@@ -128,7 +125,7 @@ def _append(state: Suppressor, chain: int, box: Rectangle) -> None:
     if newest == 0 or slot & 7 == 0:
         state.used_blocks += 1
         state.links[state.used_blocks] = newest >> 3
-        store(blocks, state.used_blocks * _BLOCK + _RIGHT, splat(convert(-math.inf, np.float64), _LANES))
+        fill_bytes(blocks, 8 * _BLOCK * state.used_blocks, 8 * _BLOCK, 0)  # Empty boxes overlap nothing.
         slot = state.used_blocks * _LANES
     state.chains[2 * chain] = slot
     at = (slot >> 3) * _BLOCK + (slot & 7)
