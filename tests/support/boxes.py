@@ -39,6 +39,11 @@ def any_shape(rng, count):
     return _boxes(rng, rng.uniform(-500, 500, (count, 2)), 10 ** rng.uniform(-1, 3, (count, 2)))
 
 
+def far_apart(rng, count):
+    """Sizes over six orders of magnitude, and few overlaps."""
+    return _boxes(rng, rng.uniform(0, 300 * count**0.5, (count, 2)), 10 ** rng.uniform(-2, 4, (count, 2)))
+
+
 def whole_pixels(rng, count):
     """Many IoUs here are exactly a round number."""
     corners = rng.integers(0, 3 * count**0.5 + 2, (count, 2))
@@ -49,7 +54,7 @@ def whole_pixels(rng, count):
 
 BOX_SETS = {
     make.__name__.replace("_", " "): make
-    for make in (sparse, crowded, equal_scores, identical, huge_and_tiny, any_shape, whole_pixels)
+    for make in (sparse, crowded, equal_scores, identical, huge_and_tiny, any_shape, far_apart, whole_pixels)
 }
 
 

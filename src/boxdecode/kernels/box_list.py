@@ -87,7 +87,7 @@ def suppress(state: BoxList, count: int, labels_id: int, threshold: float) -> in
     for position in range(1, count if state.has_wide_scores else 0):
         if _score(state, keys[position] & INDEX_MASK) > _score(state, keys[position - 1] & INDEX_MASK):
             return OUT_OF_ORDER
-    suppressor.threshold = threshold
+    suppressor.index.chains.threshold = threshold
     forget(suppressor)
     box_bytes = 32 if state.has_wide_boxes else 16
     for position in range(count):
