@@ -53,9 +53,11 @@ def letterbox(
     from PIL import Image
 
     source = as_rgb(image)
-    transform, (width, height) = Transform.fit(source.size, model_size, resize), model_size
-    checks.within_byte_limit("model_size", 4 * int(width) * int(height), "the canvas", "give a smaller size")
-    (left, top), (columns, rows) = map(int, transform.offset), map(int, transform.content_size)
+    width, height = checks.size("model_size", model_size)
+    transform = Transform.fit(source.size, (width, height), resize)
+    checks.within_byte_limit("model_size", 4 * width * height, "the canvas", "give a smaller size")
+    left, top = map(int, transform.offset)
+    columns, rows = map(int, transform.content_size)
     # `Image.resize` would average when it shrinks. Detectors are trained on plain bilinear samples.
     steps = (source.width / columns, 0, 0, 0, source.height / rows, 0)
     content = source.transform((columns, rows), Image.Transform.AFFINE, steps, Image.Resampling.BILINEAR)

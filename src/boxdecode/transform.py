@@ -15,13 +15,12 @@ class Resize(StrEnum):
 
 
 def _pair(field: str, value: Any, least: float) -> tuple[float, float]:
-    parts = (
-        checks.items(field, value, "a number, or one for x and one for y", 2)
-        if hasattr(value, "__len__")
-        else (value, value)
+    if not hasattr(value, "__len__"):
+        value = value, value
+    x, y = checks.items(field, value, "a number, or one for x and one for y", 2)
+    return checks.number(field, x, least, checks.SIDE_LIMIT), checks.number(
+        field, y, least, checks.SIDE_LIMIT
     )
-    x, y = (checks.number(field, part, least, checks.SIDE_LIMIT) for part in parts)
-    return x, y
 
 
 @dataclass(frozen=True, init=False)
@@ -41,9 +40,8 @@ class Transform:
         width, height = checks.size("image_size", image_size)
         x_scale, y_scale = _pair("scale", scale, 1 / checks.SIDE_LIMIT)
         offset = _pair("offset", offset, -checks.SIDE_LIMIT)
-        vars(self).update(
-            image_size=(width, height), content_size=(width * x_scale, height * y_scale), offset=offset
-        )
+        content = width * x_scale, height * y_scale
+        vars(self).update(image_size=(width, height), content_size=content, offset=offset)
 
     @classmethod
     def fit(cls, image_size: Size, model_size: Size, resize: Resize | str = Resize.LETTERBOX) -> "Transform":
@@ -52,15 +50,13 @@ class Transform:
         resize = checks.choice("resize", resize, Resize)
         gain = min(model[0] / image[0], model[1] / image[1])
         content = max(1, round(image[0] * gain)), max(1, round(image[1] * gain))
-        offset = (
-            ((model[0] - content[0]) // 2, (model[1] - content[1]) // 2)
-            if resize == Resize.LETTERBOX
-            else (0, 0)
-        )
-        fitted = object.__new__(cls)
-        vars(fitted).update(
-            image_size=image, content_size=model if resize == Resize.STRETCH else content, offset=offset
-        )
+        offset = 0, 0
+        if resize == Resize.STRETCH:
+            content = model
+        elif resize == Resize.LETTERBOX:
+            offset = (model[0] - content[0]) // 2, (model[1] - content[1]) // 2
+        fitted = object.__new__(cls)  # By way of a scale, the content's size would not stay whole.
+        vars(fitted).update(image_size=image, content_size=content, offset=offset)
         return fitted
 
     @property

@@ -22,16 +22,21 @@ def _recipe(
 
 
 def _has_objectness(params: Params, head: HeadPorts) -> bool:
-    others = 4 * (head.boxes == head.scores) + head.auxiliary_width * (head.auxiliary in (None, head.scores))
-    return head.extra is not None or head.scores.channels == others + 1 + params.num_classes
+    """On a port of its own, or as the one channel of the scores' port that no other role explains."""
+    explained = params.num_classes
+    if head.boxes == head.scores:
+        explained += 4
+    if head.auxiliary in (None, head.scores):
+        explained += head.auxiliary_width
+    return head.extra is not None or head.scores.channels == explained + 1
 
 
 def _decoded(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
     if _has_objectness(params, heads[0]):
-        return _recipe(
-            params, heads, {"boxes": 4, "extra": 1, "scores": params.num_classes}, Rule.OBJECTNESS, "cxcywh"
-        )
-    return _recipe(params, heads, {"boxes": 4, "scores": params.num_classes}, Rule.CLASS, "cxcywh")
+        widths, rule = {"boxes": 4, "extra": 1, "scores": params.num_classes}, Rule.OBJECTNESS
+    else:
+        widths, rule = {"boxes": 4, "scores": params.num_classes}, Rule.CLASS
+    return _recipe(params, heads, widths, rule, "cxcywh")
 
 
 def _selected(params: Params, heads: Sequence[HeadPorts]) -> Recipe:

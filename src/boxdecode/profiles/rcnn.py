@@ -24,9 +24,8 @@ QUOTA_LIMIT = 16384
 def anchor_sizes(level: int) -> Array:
     """(width, height) pairs. Each is rounded, and only then doubled."""
     root, base = np.sqrt(np.float32(2)), np.float32(16)
-    widths = (
-        np.floor(np.array([base * root, base, base / root]) * np.float32(1 << level) + np.float32(0.5)) * 2
-    )
+    halves = np.array([base * root, base, base / root]) * np.float32(1 << level)
+    widths = np.floor(halves + np.float32(0.5)) * 2
     return checks.frozen(np.stack([widths, widths[::-1]], axis=1))
 
 
@@ -36,11 +35,20 @@ def pyramid_level(area: int) -> int:
     return min(max(math.floor(octaves + 4.0 + 1e-6), 2), 5) - 2
 
 
-_LEVEL_AREAS = checks.frozen(
-    np.array(
-        [bisect_left(range(2**24), level, 1, key=pyramid_level) for level in range(1, LEVELS)], np.float32
-    )
-)
+def _least_area(level: int) -> int:
+    return bisect_left(range(2**24), level, lo=1, key=pyramid_level)
+
+
+_LEVEL_AREAS = checks.frozen(np.array([_least_area(level) for level in range(1, LEVELS)], np.float32))
+
+
+def _level(params: Params, index: int, head: HeadPorts) -> Level:
+    port, stride = head.boxes, STRIDES[index]
+    if port == head.scores:
+        raise BoxDecodeError("heads", f"got port {port.index} twice; give separate box and score ports")
+    channels = share_channels(params, head, {"boxes": 4, "scores": 1}, ANCHORS)
+    exponentials = exponential_table(port.dtype, port.quantization) if port.dtype.itemsize == 1 else None
+    return Level(channels, (stride, stride), ANCHORS, anchor_sizes(index), exponentials)
 
 
 def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
@@ -52,19 +60,7 @@ def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
     if quota and params.max_detections != LEVELS * quota:
         rule = f"with rcnn_per_level_topk={quota}, give {LEVELS * quota}"
         raise checks.refusal("max_detections", params.max_detections, rule)
-    levels = []
-    for index, (head, stride) in enumerate(zip(heads, STRIDES, strict=True)):
-        if head.boxes == head.scores:
-            raise BoxDecodeError(
-                "heads", f"got port {head.boxes.index} twice; give separate box and score ports"
-            )
-        channels = share_channels(params, head, {"boxes": 4, "scores": 1}, ANCHORS)
-        table = (
-            exponential_table(head.boxes.dtype, head.boxes.quantization)
-            if head.boxes.dtype.itemsize == 1
-            else None
-        )
-        levels.append(Level(channels, (stride, stride), ANCHORS, anchor_sizes(index), table))
+    levels = [_level(params, index, head) for index, head in enumerate(heads)]
     return Recipe(levels, boxes.anchor_deltas, level_areas=_LEVEL_AREAS)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from boxdecode.checks import TRY_GENERAL, Array
+from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels.job import Rule
 from boxdecode.params import Mode, Params, ScoreActivation, Task
@@ -81,9 +81,8 @@ def share_channels(
 ) -> dict[str, Channels]:
     """Give each role its channels. Roles on one port follow each other, in this order, anchor by anchor."""
     if head.extra is not None and "extra" not in widths:
-        raise BoxDecodeError(
-            "heads", f"got extra_input={head.extra.index}; {params.profile} has no such port"
-        )
+        reason = f"got extra_input={head.extra.index}; {params.profile} has no such port"
+        raise BoxDecodeError("heads", reason)
     widths = {**widths, "auxiliary": head.auxiliary_width} if head.auxiliary_width else widths
     ports: dict[str, Port] = {role: getattr(head, role) or head.scores for role in widths}
     channels = {}
@@ -94,9 +93,8 @@ def share_channels(
             parts = " + ".join(f"{widths[role]} for {role}" for role in roles)
             needed = parts if anchors == 1 else f"{anchors} anchors of {parts}"
             mend = f"check the port numbers, and num_classes={params.num_classes}"
-            raise BoxDecodeError(
-                port.field, f"got {port.channels} channels; {params.profile} needs {needed}; {mend}"
-            )
+            reason = f"got {port.channels} channels; {params.profile} needs {needed}"
+            raise BoxDecodeError(port.field, f"{reason}; {mend}")
         for role in roles:
             channels[role] = Channels(port, first, widths[role], group)
             first += widths[role]
@@ -113,4 +111,4 @@ def grid_strides(params: Params, head: HeadPorts) -> tuple[float, float]:
 
 def refuse_on_device(params: Params, field: str, reason: str) -> None:
     if params.mode == Mode.DEVICE:
-        raise BoxDecodeError(field, f"{reason}; {TRY_GENERAL}")
+        raise BoxDecodeError(field, f'{reason}; mode="general" admits it')

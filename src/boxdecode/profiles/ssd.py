@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
+
+import numpy as np
 
 from boxdecode import checks
-from boxdecode.checks import Size
+from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels import boxes
 from boxdecode.params import Params, ScoreActivation
 from boxdecode.profiles.recipe import Family, HeadPorts, Level, Recipe, share_channels
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES, SsdRecipe
+from boxdecode.tensors.port import Channels
 from boxdecode.transform import Resize
 
 _FORMULAS = {"cxcywh": boxes.prior_deltas, "cycxhw": boxes.prior_deltas_y_first}
@@ -23,50 +27,55 @@ def matching_recipe(name: str | None, model_size: Size, shapes: Sequence[tuple[i
         is_flat = len(shapes) == 1 and sorted(shapes[0][:2]) == [1, recipe.total] and shapes[0][2] == 1
         if model_size == (recipe.side, recipe.side) and (is_flat or list(shapes) == recipe.shapes):
             return candidate
-    reason = (
-        f"a {model_size} model with (rows, columns, anchors) of {list(shapes)} is not {' or '.join(names)}"
-    )
-    raise BoxDecodeError("ssd_recipe", f"{reason}; give levels finest first, or give your own priors")
+    model = f"a {model_size} model with (rows, columns, anchors) of {list(shapes)}"
+    mend = "give levels finest first, or give your own priors"
+    raise BoxDecodeError("ssd_recipe", f"{model} is not {' or '.join(names)}; {mend}")
 
 
-def _recipe(params: Params, shapes: Sequence[tuple[int, ...]]) -> SsdRecipe | None:
+def _published(params: Params, shapes: Sequence[tuple[int, ...]]) -> SsdRecipe | None:
+    """None for a model that is all the user's own."""
     if params.priors is None or params.ssd_recipe is not None:
         return SSD_RECIPES[matching_recipe(params.ssd_recipe, params.model_input_size, shapes)]
     if params.box_format is None or params.score_activation is None:
-        raise BoxDecodeError(
-            "priors", 'with your own, also state the score activation, and box_format="cxcywh" or "cycxhw"'
-        )
+        reason = 'with your own, also state the score activation, and box_format="cxcywh" or "cycxhw"'
+        raise BoxDecodeError("priors", reason)
     return None
+
+
+def _shape(params: Params, head: HeadPorts) -> tuple[int, int, int]:
+    """Rows, columns and anchors."""
+    per_anchor = 4 + params.num_classes if head.boxes == head.scores else 4
+    return *head.boxes.grid, max(head.boxes.channels // per_anchor, 1)
+
+
+def _priors_by_level(params: Params, published: SsdRecipe | None, counts: Sequence[int]) -> list[Array]:
+    given, total = params.priors, sum(counts)
+    if published and given is None:
+        given = published.priors(flat=len(counts) == 1)
+    what = f"{total} rows of normalised (cx, cy, width, height)"
+    return np.split(checks.numbers("priors", given, (total, 4), what), np.cumsum(counts[:-1], dtype=int))
+
+
+def _value_by_value(channels: Channels, anchors: int) -> Channels:
+    return replace(channels, first=channels.first * anchors, anchor_step=1, step=anchors)
 
 
 def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
     if params.num_classes < 2:
-        raise checks.refusal(
-            "num_classes", params.num_classes, "it counts the background, so give at least 2"
-        )
-    widths = {"boxes": 4, "scores": params.num_classes}
-    groups = [4 + params.num_classes * (head.boxes == head.scores) for head in heads]
-    shapes = [
-        (*head.boxes.grid, max(head.boxes.channels // n, 1)) for head, n in zip(heads, groups, strict=True)
-    ]
-    recipe, total = _recipe(params, shapes), sum(rows * columns * count for rows, columns, count in shapes)
-    given = recipe.priors(flat=len(heads) == 1) if recipe and params.priors is None else params.priors
-    priors = checks.numbers(
-        "priors", given, (total, 4), f"{total} rows of normalised (cx, cy, width, height)"
-    )
+        rule = "it counts the background, so give at least 2"
+        raise checks.refusal("num_classes", params.num_classes, rule)
+    shapes = [_shape(params, head) for head in heads]
+    published = _published(params, shapes)
+    all_priors = _priors_by_level(params, published, [prod(shape) for shape in shapes])
     levels = []
-    for head, (rows, columns, anchors) in zip(heads, shapes, strict=True):
-        channels = share_channels(params, head, widths, anchors)
-        if recipe and recipe.is_anchor_minor:
-            for role, part in channels.items():
-                channels[role] = replace(part, first=part.first * anchors, anchor_step=1, step=anchors)
-        levels.append(Level(channels, params.model_input_size, anchors, priors[: rows * columns * anchors]))
-        priors = priors[rows * columns * anchors :]
-    formula = _FORMULAS[
-        checks.choice("box_format", params.box_format or (recipe and recipe.box_format), _FORMULAS)
-    ]
-    defaults = (recipe.activation, recipe.iou) if recipe else (None, None)
-    return Recipe(levels, formula, background=0, activation=defaults[0], iou=defaults[1])
+    for head, (_, _, anchors), priors in zip(heads, shapes, all_priors, strict=True):
+        channels = share_channels(params, head, {"boxes": 4, "scores": params.num_classes}, anchors)
+        if published and published.is_anchor_minor:
+            channels = {role: _value_by_value(part, anchors) for role, part in channels.items()}
+        levels.append(Level(channels, params.model_input_size, anchors, priors))
+    box_format = params.box_format or (published and published.box_format)
+    recipe = Recipe(levels, _FORMULAS[checks.choice("box_format", box_format, _FORMULAS)], background=0)
+    return replace(recipe, activation=published.activation, iou=published.iou) if published else recipe
 
 
 SSD = Family(

@@ -43,9 +43,9 @@ class SsdRecipe:
             level[..., 0] = centres[:, None]
             level[..., 1] = centres[:, None, None]
             level[..., 2:] = self.sizes[index]
-            levels.append(
-                (np.moveaxis(level, 2, 0) if flat and self.is_anchor_minor else level).reshape(-1, 4)
-            )
+            if flat and self.is_anchor_minor:
+                level = np.moveaxis(level, 2, 0)
+            levels.append(level.reshape(-1, 4))
         return np.concatenate(levels)
 
 

@@ -23,34 +23,28 @@ V7_ANCHORS = (
 )
 
 
-def checked_anchors(anchors: Any, levels: int) -> checks.Array:
-    what = (
-        f"(width, height) pairs in model pixels, equally many for each of the {levels} levels, finest first"
-    )
-    sizes = checks.numbers("anchors", anchors, (levels, None, 2), what)
+def _anchor_sizes(anchors: Any, levels: int) -> checks.Array:
+    what = f"(width, height) pairs in model pixels, equally many for each of the {levels} levels"
+    sizes = checks.numbers("anchors", anchors, (levels, None, 2), f"{what}, finest first")
     if (sizes <= 0).any():
         raise BoxDecodeError("anchors", f"got a size of {sizes.min():g}; give sizes above 0")
     return sizes
 
 
 def _prepare(defaults: Sequence[Any], params: Params, heads: Sequence[HeadPorts]) -> Recipe:
-    sizes = checked_anchors(defaults[: len(heads)] if params.anchors is None else params.anchors, len(heads))
+    sizes = _anchor_sizes(defaults[: len(heads)] if params.anchors is None else params.anchors, len(heads))
+    per_cell, widths = sizes.shape[1], {"boxes": 4, "extra": 1, "scores": params.num_classes}
     finest_first = sorted(heads, key=lambda head: grid_strides(params, head))
     levels = []
     for head in heads:
         if head.boxes != head.scores:
             reason = f"got ports {head.boxes.index} and {head.scores.index}"
             raise BoxDecodeError("heads", f"{reason}; a {params.profile} head is one port, so name it twice")
-        channels = share_channels(
-            params, head, {"boxes": 4, "extra": 1, "scores": params.num_classes}, sizes.shape[1]
-        )
-        levels.append(
-            Level(channels, grid_strides(params, head), sizes.shape[1], sizes[finest_first.index(head)])
-        )
+        channels = share_channels(params, head, widths, per_cell)
+        levels.append(Level(channels, grid_strides(params, head), per_cell, sizes[finest_first.index(head)]))
     return Recipe(levels, boxes.anchor_multiples, Rule.OBJECTNESS)
 
 
-YOLOV5 = Family(
-    partial(_prepare, V5_ANCHORS), tasks=(Task.DETECTION, Task.SEGMENTATION), options=("anchors",)
-)
-YOLOV7 = Family(partial(_prepare, V7_ANCHORS), tasks=YOLOV5.tasks, options=YOLOV5.options)
+_TASKS = (Task.DETECTION, Task.SEGMENTATION)
+YOLOV5 = Family(partial(_prepare, V5_ANCHORS), tasks=_TASKS, options=("anchors",))
+YOLOV7 = Family(partial(_prepare, V7_ANCHORS), tasks=_TASKS, options=("anchors",))

@@ -48,7 +48,5 @@ def run_lengths(crop: MaskCrop, image_size: Size) -> dict[str, Any]:
     # A run that leaves the foot of one column and enters the next has two edges in one place.
     places, repeats = np.unique((columns + crop.x) * height + rows + crop.y, return_counts=True)
     edges = places[(repeats == 1) & (places < width * height)]
-    return {
-        "size": [height, width],
-        "counts": _as_text(np.diff(edges, prepend=0, append=width * height).tolist()),
-    }
+    counts = np.diff(edges, prepend=0, append=width * height)
+    return {"size": [height, width], "counts": _as_text(counts.tolist())}

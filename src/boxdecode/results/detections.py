@@ -65,9 +65,8 @@ class Detections:
 
     def mask_crops(self) -> Iterator[MaskCrop]:
         """Each mask's (x, y, pixels) inside its box, one at a time. Empty if the model has no masks."""
-        for index in range(len(self) if self._masks else 0):
-            assert self._masks is not None
-            yield self._masks.crop(index)
+        if self._masks is not None:
+            yield from map(self._masks.crop, range(len(self)))
 
     def __repr__(self) -> str:
         extras = {"keypoints": self.keypoints, "masks": self._masks, "levels": self.level}
@@ -75,7 +74,9 @@ class Detections:
         lines = [f"Detections: {len(self)} in {self.image_size[0]} x {self.image_size[1]}{suffix}"]
         for name, score, box in zip(self.class_name[:_ROWS_SHOWN], self.confidence, self.xyxy, strict=False):
             lines.append(f"  {name!r} {score:.2f} ({', '.join(f'{corner:.1f}' for corner in box)})")
-        return "\n".join(lines + [f"  and {len(self) - _ROWS_SHOWN} more"] * (len(self) > _ROWS_SHOWN))
+        if len(self) > _ROWS_SHOWN:
+            lines.append(f"  and {len(self) - _ROWS_SHOWN} more")
+        return "\n".join(lines)
 
     def to_supervision(self) -> Any:
         """A `supervision.Detections`."""
@@ -94,42 +95,38 @@ class Detections:
             raise BoxDecodeError("keypoints", "these detections have none; decode a pose model")
         if not len(self):
             return supervision.KeyPoints.empty()
-        points, data = self.keypoints, {"class_name": np.array(self.class_name, str)}
-        return supervision.KeyPoints(
-            points[..., :2].copy(), self.class_id.astype(int), points[..., 2].copy(), data=data
-        )
+        xy, visibility = self.keypoints[..., :2].copy(), self.keypoints[..., 2].copy()
+        data = {"class_name": np.array(self.class_name, str)}
+        return supervision.KeyPoints(xy, self.class_id.astype(int), visibility, data=data)
+
+    def _usual_category_ids(self) -> Mapping[int, int] | None:
+        if self.num_classes is None:
+            reason = "the class count is unknown; give these, or the decoder's num_classes"
+            raise BoxDecodeError("category_ids", reason)
+        keypoints = 0 if self.keypoints is None else self.keypoints.shape[1]
+        return coco.category_ids(self.names, self.num_classes, keypoints)
 
     def _categories(self, category_ids: Sequence[int] | Mapping[int, int] | None) -> list[int]:
-        if category_ids is None and self.num_classes is None:
-            raise BoxDecodeError(
-                "category_ids", "the class count is unknown; give these, or the decoder's num_classes"
-            )
-        if category_ids is None:
-            keypoints = 0 if self.keypoints is None else self.keypoints.shape[1]
-            category_ids = coco.category_ids(self.names, self.num_classes, keypoints)
+        labels: list[int] = self.class_id.tolist()
+        table = self._usual_category_ids() if category_ids is None else category_ids
         try:
-            return [
-                label if category_ids is None else int(category_ids[label])
-                for label in self.class_id.tolist()
-            ]
+            return labels if table is None else [int(table[label]) for label in labels]
         except LookupError:
-            raise BoxDecodeError(
-                "category_ids", f"give one for each class up to {self.class_id.max()}"
-            ) from None
+            raise BoxDecodeError("category_ids", f"give one for each class up to {max(labels)}") from None
 
     def to_coco(
         self, image_id: int | str, category_ids: Sequence[int] | Mapping[int, int] | None = None
     ) -> list[dict[str, Any]]:
         """COCO result records. By default COCO's classes get COCO's ids, and others keep their own."""
         boxes = np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]]).tolist()
+        categories, scores = self._categories(category_ids), self.confidence.tolist()
         records = [
             {"image_id": image_id, "category_id": category, "bbox": box, "score": score}
-            for category, box, score in zip(
-                self._categories(category_ids), boxes, self.confidence.tolist(), strict=True
-            )
+            for category, box, score in zip(categories, boxes, scores, strict=True)
         ]
-        for record, points in zip(records, () if self.keypoints is None else self.keypoints, strict=False):
-            record["keypoints"] = points.ravel().tolist()
+        if self.keypoints is not None:
+            for record, points in zip(records, self.keypoints, strict=True):
+                record["keypoints"] = points.ravel().tolist()
         for record, crop in zip(records, self.mask_crops(), strict=False):
             record["segmentation"] = coco.run_lengths(crop, self.image_size)
         return records

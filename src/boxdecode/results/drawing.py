@@ -39,14 +39,14 @@ _SKELETON = (
 def _draw_mask(picture: Image.Image, x: int, y: int, pixels: Array, colour: str) -> None:
     inside = Image.fromarray(np.pad(pixels, 1).astype(np.uint8) * 255)
     core = np.asarray(inside.filter(ImageFilter.MinFilter(3))) > 0
-    picture.paste(
-        colour, (x - 1, y - 1), Image.fromarray(np.where(core, np.uint8(_MASK_OPACITY), np.asarray(inside)))
-    )
+    opacity = np.where(core, np.uint8(_MASK_OPACITY), np.asarray(inside))  # The outline stays solid.
+    picture.paste(colour, (x - 1, y - 1), Image.fromarray(opacity))
 
 
 def _draw_keypoints(pen: ImageDraw.ImageDraw, points: Array, line: int) -> None:
     is_visible = points[:, 2] >= _VISIBLE
-    for colour, bones in zip(_PALETTE[1:], _SKELETON if len(points) == 17 else (), strict=False):
+    skeleton = _SKELETON if len(points) == 17 else ()
+    for colour, bones in zip(_PALETTE[1:], skeleton, strict=False):
         for ends in map(list, bones):
             if is_visible[ends].all():
                 pen.line(points[ends, :2].ravel().tolist(), colour, line + 1)
@@ -71,13 +71,18 @@ def _draw_label(
     pen.text((left + 2 * line, top + height / 2), text, _INK, font, anchor="lm")
 
 
+def _labels(found: Detections) -> list[str]:
+    names = found.class_name if found.level is None else [f"level {level}" for level in found.level]
+    one_line = (" ".join(name.split())[:_LONGEST_NAME] for name in names[:_LABELLED])
+    return [f"{name} {score:.2f}" for name, score in zip(one_line, found.confidence, strict=False)]
+
+
 def draw(image: Any, found: Detections) -> Image.Image:
     """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons."""
     picture = as_rgb(image)
     if picture.size != found.image_size:
-        raise BoxDecodeError(
-            "image", f"got a size of {picture.size}; the detections are for {found.image_size}"
-        )
+        reason = f"got a size of {picture.size}; the detections are for {found.image_size}"
+        raise BoxDecodeError("image", reason)
     pen, line = ImageDraw.Draw(picture), max(2, round(max(picture.size) / 320))
     groups = found.class_id if found.level is None else found.level
     colours = [_PALETTE[group % len(_PALETTE)] for group in groups]
@@ -85,12 +90,10 @@ def draw(image: Any, found: Detections) -> Image.Image:
         _draw_mask(picture, *crop, colour)
     for box, colour in zip(found.xyxy[::-1].tolist(), colours[::-1], strict=True):
         pen.rounded_rectangle(box, line, outline=colour, width=line)
-    for points in () if found.keypoints is None else found.keypoints:
-        _draw_keypoints(pen, points, line)
+    if found.keypoints is not None:
+        for points in found.keypoints:
+            _draw_keypoints(pen, points, line)
     taken: list[Any] = []
-    names = found.class_name if found.level is None else [f"level {level}" for level in found.level]
-    for name, score, box, colour in zip(
-        names[:_LABELLED], found.confidence, found.xyxy.tolist(), colours, strict=False
-    ):
-        _draw_label(pen, f"{' '.join(name.split())[:_LONGEST_NAME]} {score:.2f}", box, colour, taken, line)
+    for label, box, colour in zip(_labels(found), found.xyxy.tolist(), colours, strict=False):
+        _draw_label(pen, label, box, colour, taken, line)
     return picture

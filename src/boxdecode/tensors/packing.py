@@ -40,9 +40,8 @@ def pack(array: Array, layout: MlaCBlocked, fill: int = 0) -> Array:
     _, tiled = checked_spec("array", TensorSpec(dense.shape, dense.dtype, layout=layout))
     packed = np.full(tiled.nbytes, checks.whole("fill", fill, 0, 255), np.uint8)
     for rows, offsets in _byte_offsets(tiled):
-        packed[offsets] = (
-            np.ascontiguousarray(array.reshape(tiled.shape)[rows]).view(np.uint8).reshape(offsets.shape)
-        )
+        band = np.ascontiguousarray(array.reshape(tiled.shape)[rows])
+        packed[offsets] = band.view(np.uint8).reshape(offsets.shape)
     return packed
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.checks import Array
 from boxdecode.tensors.layouts import Layout
 from boxdecode.tensors.quantization import Quantization
 
@@ -40,6 +41,6 @@ class Channels:
     anchor_step: int = 0
     step: int = 1
 
-    def numbers(self, anchors: int) -> np.ndarray[Any, Any]:
+    def numbers(self, anchors: int) -> Array:
         """By anchor and value."""
         return self.first + np.arange(anchors)[:, None] * self.anchor_step + np.arange(self.count) * self.step

@@ -34,9 +34,8 @@ def _single(field: str, value: Any) -> Any:
         return value
     values = value.ravel().tolist() if isinstance(value, np.ndarray) else value
     if len(set(map(repr, values))) != 1:
-        raise checks.refusal(
-            field, value, "a tensor takes one scale and zero point; dequantize per-channel data first"
-        )
+        rule = "a tensor takes one scale and zero point; dequantize per-channel data first"
+        raise checks.refusal(field, value, rule)
     return values[0]
 
 
@@ -50,9 +49,8 @@ def checked_quantization(field: str, entry: Any, dtype: np.dtype[Any]) -> Quanti
         raise BoxDecodeError(field, f"this {dtype.name} tensor has no entry; give its scale and zero point")
     if isinstance(entry, Quantization):
         entry = entry.scale, entry.zero_point
-    scale, zero_point = (
-        _single(field, part) for part in checks.items(field, entry, "(scale, zero_point)", 2)
-    )
+    scales, zero_points = checks.items(field, entry, "(scale, zero_point)", 2)
+    scale, zero_point = _single(field, scales), _single(field, zero_points)
     if isinstance(zero_point, float | np.floating) and float(zero_point).is_integer():
         zero_point = int(zero_point)
     codes = np.iinfo(dtype)

@@ -42,10 +42,8 @@ class TensorSpec:
         """The bytes from the first element to the last, padding included."""
         if self.layout is not None:
             return checked_spec("spec", self)[1].nbytes
-        shape, itemsize = (
-            checked_shape("spec", self),
-            checked_dtype("spec.dtype", self.dtype, (*DTYPES, "int32")).itemsize,
-        )
+        shape = checked_shape("spec", self)
+        itemsize = checked_dtype("spec.dtype", self.dtype, (*DTYPES, "int32")).itemsize
         return Strided(shape, itemsize, checked_strides("spec", self, shape, itemsize)).nbytes
 
 
@@ -59,43 +57,42 @@ def checked_shape(field: str, spec: Any) -> tuple[int, ...]:
 def checked_strides(field: str, spec: TensorSpec, shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     if spec.strides is None:
         return dense_strides(shape, itemsize)
-    strides = checks.items(
-        f"{field}.strides", spec.strides, "one stride, in bytes, for each axis", len(shape)
-    )
+    what = "one stride, in bytes, for each axis"
+    strides = checks.items(f"{field}.strides", spec.strides, what, len(shape))
     return tuple(checks.whole(f"{field}.strides", step, -(2**62), 2**62) for step in strides)
+
+
+def _checked_tile(field: str, spec: TensorSpec, dtype: np.dtype[Any]) -> tuple[int, int, int]:
+    if not isinstance(spec.layout, MlaCBlocked) or spec.strides is not None:
+        raise checks.refusal(field, spec.layout, "give MlaCBlocked(tile) or strides, not both")
+    if dtype.itemsize > 2:
+        raise BoxDecodeError(field, f"{dtype} has no MlaCBlocked form; give it dense or strided")
+    sides = checks.items(field, spec.layout.tile, "a tile of (height, width, channels)", 3)
+    rows, columns, depth = (checks.whole(field, side, 1, AXIS_LIMIT) for side in sides)
+    return rows, columns, depth
 
 
 def checked_spec(field: str, spec: Any) -> tuple[TensorSpec, Layout]:
     """An input's spec with exactly three axes and a NumPy dtype, and where its elements lie."""
-    shape = checked_shape(field, spec)
-    if len(shape) < 3 or any(length != 1 for length in shape[:-3]):
-        raise checks.refusal(
-            f"{field}.shape", shape, "give (H, W, C); any axes before those must have length 1"
-        )
-    dtype = checked_dtype(f"{field}.dtype", spec.dtype)
+    given = checked_shape(field, spec)
+    if len(given) < 3 or any(length != 1 for length in given[:-3]):
+        rule = "give (H, W, C); any axes before those must have length 1"
+        raise checks.refusal(f"{field}.shape", given, rule)
+    shape, dtype = given[-3:], checked_dtype(f"{field}.dtype", spec.dtype)
     layout: Layout
     if spec.layout is None:
-        strides = checked_strides(field, spec, shape, dtype.itemsize)[-3:]
-        used = tuple(step if length > 1 else 0 for length, step in zip(shape[-3:], strides, strict=True))
-        spec, layout = TensorSpec(shape[-3:], dtype, strides), Strided(shape[-3:], dtype.itemsize, used)
+        strides = checked_strides(field, spec, given, dtype.itemsize)[-3:]
+        used = tuple(step if length > 1 else 0 for length, step in zip(shape, strides, strict=True))
+        spec, layout = TensorSpec(shape, dtype, strides), Strided(shape, dtype.itemsize, used)
     else:
-        if not isinstance(spec.layout, MlaCBlocked) or spec.strides is not None:
-            raise checks.refusal(
-                f"{field}.layout", spec.layout, "give MlaCBlocked(tile) or strides, not both"
-            )
-        if dtype.itemsize > 2:
-            raise BoxDecodeError(
-                f"{field}.layout", f"{dtype} has no MlaCBlocked form; give it dense or strided"
-            )
-        sides = checks.items(f"{field}.layout", spec.layout.tile, "a tile of (height, width, channels)", 3)
-        rows, columns, depth = (checks.whole(f"{field}.layout", side, 1, AXIS_LIMIT) for side in sides)
-        spec = TensorSpec(shape[-3:], dtype, layout=MlaCBlocked((rows, columns, depth)))
-        layout = Tiled(shape[-3:], dtype.itemsize, (rows, columns, depth))
+        tile = _checked_tile(f"{field}.layout", spec, dtype)
+        spec, layout = TensorSpec(shape, dtype, layout=MlaCBlocked(tile)), Tiled(shape, dtype.itemsize, tile)
     if layout.nbytes >= (_STRIDED_LIMIT if spec.layout is None else _TILED_LIMIT):
-        raise checks.refusal(field, shape, f"it spans {layout.nbytes:,} bytes; check its shape and strides")
+        raise checks.refusal(field, given, f"it spans {layout.nbytes:,} bytes; check its shape and strides")
     return spec, layout
 
 
 def padded_size(spec: TensorSpec) -> int:
+    """`nbytes`, and the padding after the last pixel."""
     steps = zip(spec.shape, spec.strides or (), strict=False)
     return max([spec.nbytes, *(length * abs(step) for length, step in steps)])
