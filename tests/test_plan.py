@@ -1,5 +1,6 @@
 """Planning refuses every mistake that does not depend on a frame."""
 
+import copy
 import dataclasses
 import pickle
 
@@ -186,6 +187,16 @@ def test_a_plan_owns_what_it_was_given_and_pickles():
         made.outputs = ()
     with pytest.raises(TypeError):
         made.params.quantization[0] = None
+
+
+def test_a_plans_params_can_be_copied_and_stay_read_only():
+    params = plan(INT8, quantization={0: (0.5, 1), 1: (2, 0)}).params
+    assert dataclasses.asdict(params)["quantization"][0] == {"scale": 0.5, "zero_point": 1}
+    for kept in (params, copy.deepcopy(params), pickle.loads(pickle.dumps(params))):
+        assert kept == params
+        for change in (kept.quantization.clear, kept.quantization.popitem, kept.quantization.update):
+            with pytest.raises(TypeError):
+                change()
 
 
 def test_split_cuts_one_buffer_into_ports():

@@ -4,7 +4,7 @@ import math
 import reprlib
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ Option = TypeVar("Option", bound=str)
 
 BYTE_LIMIT = 2**30
 SIDE_LIMIT = 2**24  # Past it, float32 cannot name every pixel.
-TRY_GENERAL = 'mode="general" admits it'
 
 
 def refusal(field: str, value: object, rule: str) -> BoxDecodeError:
@@ -83,11 +82,22 @@ def numbers(field: str, value: Any, shape: tuple[int | None, ...], what: str) ->
 
 def within_byte_limit(field: str, needed: int, what: str, mend: str) -> None:
     if needed > BYTE_LIMIT:
-        raise BoxDecodeError(
-            field, f"{what} would take {needed:,} bytes, and the limit is {BYTE_LIMIT:,}; {mend}"
-        )
+        reason = f"{what} would take {needed:,} bytes, and the limit is {BYTE_LIMIT:,}; {mend}"
+        raise BoxDecodeError(field, reason)
 
 
 def frozen(array: Array) -> Array:
     array.flags.writeable = False
     return array
+
+
+class FrozenDict(dict[Any, Any]):
+    """Read-only. Unlike a `MappingProxyType`, it can be copied, pickled and given to `asdict`."""
+
+    def _refuse(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
+        raise TypeError("this dict is read-only")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)

@@ -87,7 +87,3 @@ class Params:
     priors: Any = None
     box_format: str | None = None
     normalized: bool = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A plan's copy holds a read-only mapping, which cannot be pickled.
-        return vars(self) | {"quantization": dict(self.quantization or {})}

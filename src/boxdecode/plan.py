@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
-from types import MappingProxyType
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,12 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels.job import Rule
 from boxdecode.params import Mode, Params, ScoreActivation
-from boxdecode.planning import admission
+from boxdecode.planning.admission import checked_settings
 from boxdecode.planning.gates import GatePlan, plan_gate
 from boxdecode.planning.heads import checked_basis, checked_heads
 from boxdecode.planning.memory import check_memory, scratch_bytes
 from boxdecode.planning.outputs import check_outputs, output_specs
+from boxdecode.planning.ports import checked_ports
 from boxdecode.profiles import FAMILIES
 from boxdecode.profiles.recipe import Recipe
 from boxdecode.tensors.dtypes import is_quantized
@@ -50,28 +50,32 @@ class Plan:
 
     def split(self, buffer: Any, offsets: Sequence[int] | None = None) -> tuple[Array, ...]:
         """Each port's bytes in one device buffer, without a copy: back to back, or at `offsets`."""
-        data, sizes = as_bytes("buffer", buffer), [port.layout.nbytes for port in self.ports]
+        data = as_bytes("buffer", buffer)
         if offsets is None:
-            sizes = list(self.padded_sizes)
-            *starts, total = accumulate(sizes, initial=0)
-            if data.size != total:
-                mend = "check the specs, or give offsets if the buffer has gaps or more at its end"
-                raise BoxDecodeError(
-                    "buffer", f"got {data.size:,} bytes, but the ports take {total:,}; {mend}"
-                )
+            spans = _back_to_back(self.padded_sizes, data.size)
         else:
-            given = checks.items(
-                "offsets", offsets, f"a byte offset for each of the {len(sizes)} ports", len(sizes)
-            )
-            starts = [checks.whole("offsets", start, 0, 2**62) for start in given]
-            if (end := max(map(sum, zip(starts, sizes, strict=True)))) > data.size:
-                raise BoxDecodeError(
-                    "buffer", f"got {data.size:,} bytes, but a port ends at {end:,}; check the offsets"
-                )
-        return tuple(data[start : start + size] for start, size in zip(starts, sizes, strict=True))
+            spans = _at_offsets(offsets, [port.layout.nbytes for port in self.ports], data.size)
+        return tuple(data[start:end] for start, end in spans)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return check_inference, (self.inputs, None, self.params)
+
+
+def _back_to_back(sizes: Sequence[int], available: int) -> list[tuple[int, int]]:
+    if (total := sum(sizes)) != available:
+        mend = "check the specs, or give offsets if the buffer has gaps or more at its end"
+        raise BoxDecodeError("buffer", f"got {available:,} bytes, but the ports take {total:,}; {mend}")
+    return list(pairwise(accumulate(sizes, initial=0)))
+
+
+def _at_offsets(offsets: Any, sizes: Sequence[int], available: int) -> list[tuple[int, int]]:
+    given = checks.items("offsets", offsets, f"a byte offset for each of the {len(sizes)} ports", len(sizes))
+    starts = [checks.whole("offsets", start, 0, 2**62) for start in given]
+    spans = [(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+    if (last := max(end for _, end in spans)) > available:
+        reason = f"got {available:,} bytes, but a port ends at {last:,}"
+        raise BoxDecodeError("buffer", f"{reason}; check the offsets")
+    return spans
 
 
 def _with_defaults(params: Params, recipe: Recipe, ports: Sequence[Port]) -> Params:
@@ -80,13 +84,13 @@ def _with_defaults(params: Params, recipe: Recipe, ports: Sequence[Port]) -> Par
         iou = recipe.iou or family.iou
     if iou is not None and params.mode == Mode.DEVICE and family.skips_device_nms(iou):
         iou = None
+    quantization = {port.index: port.quantization for port in ports if is_quantized(port.dtype)}
     return replace(
         params,
+        resize=params.resize or family.resize,
         score_activation=params.score_activation or recipe.activation or family.activations[0],
         nms_iou_threshold=iou,
-        quantization=MappingProxyType(
-            {port.index: port.quantization for port in ports if is_quantized(port.dtype)}
-        ),
+        quantization=checks.FrozenDict(quantization),
     )
 
 
@@ -94,17 +98,16 @@ def check_inference(
     inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec] | None, params: Params
 ) -> Plan:
     """Refuse what cannot be decoded, and prepare the rest. With `outputs=None` their specs are derived."""
-    params = admission.checked_settings(params)
-    specs, ports = admission.checked_ports(inputs, params)
+    params = checked_settings(params)
+    specs, ports = checked_ports(inputs, params)
     basis = checked_basis(params, ports)
     recipe = FAMILIES[params.profile].prepare(params, checked_heads(params, ports, basis))
     params = _with_defaults(params, recipe, ports)
     if params.score_activation == ScoreActivation.SOFTMAX:
         recipe = replace(recipe, rule=Rule.SOFTMAX)
     if recipe.background in (params.classes or ()):
-        raise checks.refusal(
-            "classes", params.classes, f"class {recipe.background} is the background, so leave it out"
-        )
+        rule = f"class {recipe.background} is the background, so leave it out"
+        raise checks.refusal("classes", params.classes, rule)
 
     outputs_needed, scratch = output_specs(params, recipe, basis), scratch_bytes(params, recipe, ports)
     if outputs is not None:

@@ -8,7 +8,7 @@ from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.options import Options
-from boxdecode.planning.admission import PORT_LIMIT
+from boxdecode.planning.ports import PORT_LIMIT
 from boxdecode.tensors.dtypes import checked_dtype, is_quantized
 from boxdecode.tensors.quantization import Quantization, checked_quantization
 

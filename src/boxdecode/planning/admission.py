@@ -1,32 +1,109 @@
-"""The rules that every profile shares: for settings and for ports."""
+"""The rules for settings that every profile shares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.errors import BoxDecodeError
+from boxdecode.checks import Array
 from boxdecode.params import BOX_FORMATS, Mode, Params, Profile, Task
 from boxdecode.profiles import FAMILIES
-from boxdecode.profiles.recipe import refuse_on_device
-from boxdecode.tensors.dtypes import DEVICE_DTYPES
-from boxdecode.tensors.port import Port
-from boxdecode.tensors.quantization import checked_quantization
-from boxdecode.tensors.spec import TensorSpec, checked_spec
+from boxdecode.profiles.recipe import Family, refuse_on_device
 from boxdecode.transform import Resize, checked_transform
 
 CAPACITY_LIMIT = 65536
 CLASS_LIMIT = 65535
-PORT_LIMIT = 1024
-_DEVICE_CLASSES, _DEVICE_KEYPOINTS, _DEVICE_AXIS = 336, 17, 32767
+_DEVICE_CLASSES, _DEVICE_KEYPOINTS = 336, 17
 _PROFILE_OPTIONS = {option for family in FAMILIES.values() for option in family.options}
 
 
-def _optional(check: Any, field: str, value: Any, *more: Any) -> Any:
-    return None if value is None else check(field, value, *more)
+def checked_anchors(field: str, value: Any) -> Array:
+    return checks.numbers(field, value, (None, None, 2), "(width, height) pairs by level")
+
+
+def checked_priors(field: str, value: Any) -> Array:
+    return checks.numbers(field, value, (None, 4), "rows of (cx, cy, width, height)")
+
+
+def _quantization(field: str, value: Any) -> dict[int, Any]:
+    """Its entries are checked with their ports."""
+    if not isinstance(value, Mapping | None):
+        raise checks.refusal(field, value, "give a dict from input port to Quantization")
+    return dict(value or {})
+
+
+def _iou(field: str, value: Any) -> float | str:
+    return "auto" if str(value) == "auto" else checks.fraction(field, value)
+
+
+def _is_set(value: Any) -> bool:
+    return value is not None and not (isinstance(value, int | np.integer | np.bool_) and value == 0)
+
+
+def _refuse_foreign_options(params: Params, profile: Profile) -> None:
+    foreign = _PROFILE_OPTIONS.difference(FAMILIES[profile].options)
+    for field in fields(params):
+        if field.name in foreign and _is_set(value := getattr(params, field.name)):
+            raise checks.refusal(field.name, value, f"{profile} has no such setting, so leave it out")
+
+
+def _each_checked(params: Params, family: Family) -> Params:
+    def required(check: Callable[..., Any], name: str, *rule: Any) -> tuple[str, Any]:
+        return name, check(name, getattr(params, name), *rule)
+
+    def optional(check: Callable[..., Any], name: str, *rule: Any) -> tuple[str, Any]:
+        return (name, None) if getattr(params, name) is None else required(check, name, *rule)
+
+    settings = [
+        required(_quantization, "quantization"),
+        optional(checks.items, "classes", "a list of class ids"),
+        required(checks.choice, "mode", Mode),
+        required(checks.choice, "task", family.tasks + family.general_tasks),
+        required(checks.size, "model_input_size"),
+        optional(checks.size, "original_image_size"),
+        optional(checks.choice, "resize", Resize),
+        optional(checked_transform, "transform"),
+        required(checks.whole, "num_classes", 1, CLASS_LIMIT),
+        required(checks.items, "heads", "a list of Head"),
+        required(checks.whole, "max_detections", 1, CAPACITY_LIMIT),
+        optional(checks.choice, "score_activation", family.activations),
+        required(checks.fraction, "detection_threshold"),
+        optional(_iou, "nms_iou_threshold"),
+        required(checks.flag, "class_agnostic"),
+        required(checks.flag, "multi_label"),
+        required(checks.flag, "normalized"),
+        optional(checks.choice, "box_format", BOX_FORMATS),
+        required(checks.whole, "keypoints", 1, CLASS_LIMIT),
+        optional(checked_anchors, "anchors"),
+        optional(checked_priors, "priors"),
+    ]
+    return replace(params, **dict(settings))
+
+
+def _class_ids(params: Params) -> tuple[int, ...] | None:
+    if params.classes is None:
+        return None
+    return tuple(checks.whole("classes", label, 0, params.num_classes - 1) for label in params.classes)
+
+
+def _check_image_size(params: Params) -> None:
+    if params.transform and params.original_image_size not in (None, params.transform.image_size):
+        rule = f"the transform is for {params.transform.image_size}, so leave one of them out"
+        raise checks.refusal("original_image_size", params.original_image_size, rule)
+
+
+def _check_device_bounds(params: Params, family: Family) -> None:
+    if params.task in family.general_tasks:
+        reason = f"got {params.task}; {params.profile} does only detection on the device"
+        refuse_on_device(params, "task", reason)
+    if params.num_classes > _DEVICE_CLASSES:
+        reason = f"got {params.num_classes}; the device takes up to {_DEVICE_CLASSES}"
+        refuse_on_device(params, "num_classes", reason)
+    if params.task == Task.POSE and params.keypoints > _DEVICE_KEYPOINTS:
+        reason = f"got {params.keypoints}; the device takes up to {_DEVICE_KEYPOINTS}"
+        refuse_on_device(params, "keypoints", reason)
 
 
 def checked_settings(given: Any) -> Params:
@@ -34,87 +111,10 @@ def checked_settings(given: Any) -> Params:
     if not isinstance(given, Params):
         raise checks.refusal("params", given, "give a Params")
     profile = checks.choice("profile", given.profile, Profile)
-    family, iou = FAMILIES[profile], given.nms_iou_threshold
-    for field in fields(given):
-        value = getattr(given, field.name)
-        is_set = value is not None and not (isinstance(value, int | np.integer | np.bool_) and value == 0)
-        if field.name in _PROFILE_OPTIONS and field.name not in family.options and is_set:
-            raise checks.refusal(field.name, value, f"{profile} has no such setting, so leave it out")
-    if not isinstance(given.quantization, Mapping | None):
-        raise checks.refusal(
-            "quantization", given.quantization, "give a dict from input port to Quantization"
-        )
-    classes = _optional(checks.items, "classes", given.classes, "a list of class ids")
-    params = replace(
-        given,
-        profile=profile,
-        mode=checks.choice("mode", given.mode, Mode),
-        task=checks.choice("task", given.task, family.tasks + family.general_tasks),
-        model_input_size=checks.size("model_input_size", given.model_input_size),
-        original_image_size=_optional(checks.size, "original_image_size", given.original_image_size),
-        resize=_optional(checks.choice, "resize", given.resize, Resize) or family.resize,
-        transform=_optional(checked_transform, "transform", given.transform),
-        num_classes=checks.whole("num_classes", given.num_classes, 1, CLASS_LIMIT),
-        heads=checks.items("heads", given.heads, "a list of Head"),
-        quantization=MappingProxyType(dict(given.quantization or {})),
-        max_detections=checks.whole("max_detections", given.max_detections, 1, CAPACITY_LIMIT),
-        score_activation=_optional(
-            checks.choice, "score_activation", given.score_activation, family.activations
-        ),
-        detection_threshold=checks.fraction("detection_threshold", given.detection_threshold),
-        nms_iou_threshold="auto"
-        if str(iou) == "auto"
-        else _optional(checks.fraction, "nms_iou_threshold", iou),
-        class_agnostic=checks.flag("class_agnostic", given.class_agnostic),
-        multi_label=checks.flag("multi_label", given.multi_label),
-        normalized=checks.flag("normalized", given.normalized),
-        box_format=_optional(checks.choice, "box_format", given.box_format, BOX_FORMATS),
-        keypoints=checks.whole("keypoints", given.keypoints, 1, CLASS_LIMIT),
-        anchors=_optional(
-            checks.numbers, "anchors", given.anchors, (None, None, 2), "(width, height) pairs by level"
-        ),
-        priors=_optional(
-            checks.numbers, "priors", given.priors, (None, 4), "rows of (cx, cy, width, height)"
-        ),
-    )
-    if classes is not None:
-        params = replace(
-            params, classes=tuple(checks.whole("classes", n, 0, params.num_classes - 1) for n in classes)
-        )
-    if params.transform and params.original_image_size not in (None, params.transform.image_size):
-        rule = f"the transform is for {params.transform.image_size}, so leave one of them out"
-        raise checks.refusal("original_image_size", params.original_image_size, rule)
-    if params.task in family.general_tasks:
-        refuse_on_device(params, "task", f"got {params.task}; {profile} does only detection on the device")
-    if params.num_classes > _DEVICE_CLASSES:
-        refuse_on_device(
-            params, "num_classes", f"got {params.num_classes}; the device takes up to {_DEVICE_CLASSES}"
-        )
-    if params.task == Task.POSE and params.keypoints > _DEVICE_KEYPOINTS:
-        refuse_on_device(
-            params, "keypoints", f"got {params.keypoints}; the device takes up to {_DEVICE_KEYPOINTS}"
-        )
+    family = FAMILIES[profile]
+    _refuse_foreign_options(given, profile)
+    params = _each_checked(given, family)
+    params = replace(params, profile=profile, classes=_class_ids(params))
+    _check_image_size(params)
+    _check_device_bounds(params, family)
     return params
-
-
-def checked_ports(inputs: Any, params: Params) -> tuple[tuple[TensorSpec, ...], tuple[Port, ...]]:
-    given = checks.items("inputs", inputs, "a list of TensorSpec")
-    if not 0 < len(given) <= PORT_LIMIT:
-        raise BoxDecodeError("inputs", f"got {len(given)} tensors; give 1 to {PORT_LIMIT}")
-    for index in params.quantization:
-        checks.whole("quantization", index, 0, len(given) - 1)
-    specs, ports = [], []
-    for index, raw_spec in enumerate(given):
-        spec, layout = checked_spec(f"inputs[{index}]", raw_spec)
-        if spec.dtype.name not in DEVICE_DTYPES:
-            reason = f"got {spec.dtype}; the device takes int8, bfloat16 and float32"
-            refuse_on_device(params, f"inputs[{index}].dtype", reason)
-        if max(spec.shape) > _DEVICE_AXIS:
-            reason = f"got {spec.shape}; the device takes axes of up to {_DEVICE_AXIS}"
-            refuse_on_device(params, f"inputs[{index}].shape", reason)
-        quantization = checked_quantization(
-            f"quantization[{index}]", params.quantization.get(index), spec.dtype
-        )
-        specs.append(spec)
-        ports.append(Port(index, spec.dtype, layout, quantization))
-    return tuple(specs), tuple(ports)

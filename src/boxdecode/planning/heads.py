@@ -30,18 +30,16 @@ def checked_basis(params: Params, ports: Sequence[Port]) -> Port | None:
 def _auxiliary_width(params: Params, auxiliary: Port | None, is_separate: bool, basis: Port | None) -> int:
     if params.task == Task.DETECTION:
         if auxiliary is not None:
-            raise checks.refusal(
-                "task", str(params.task), "a head has an auxiliary_input; give pose or segmentation"
-            )
+            rule = "a head has an auxiliary_input; give pose or segmentation"
+            raise checks.refusal("task", str(params.task), rule)
         return 0
     if not is_separate:
         refuse_on_device(params, "heads", f"for {params.task}, each head needs an auxiliary_input of its own")
     if basis is not None:
         return basis.channels
     if auxiliary is not None and is_separate and auxiliary.channels == 2 * params.keypoints:
-        refuse_on_device(
-            params, auxiliary.field, "got two channels a keypoint; the device needs a third, visibility"
-        )
+        reason = "got two channels a keypoint; the device needs a third, visibility"
+        refuse_on_device(params, auxiliary.field, reason)
         return auxiliary.channels
     return 3 * params.keypoints
 
@@ -62,10 +60,10 @@ def _checked_head(
             rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the ports and the axis order"
             raise BoxDecodeError(port.field, f"got a grid of {port.grid}; {rule}")
         if port.dtype != boxes.dtype:
-            refuse_on_device(
-                params, port.field, f"got {port.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
-            )
-    width = _auxiliary_width(params, auxiliary, sum(port == auxiliary for port in named.values()) == 1, basis)
+            reason = f"got {port.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
+            refuse_on_device(params, port.field, reason)
+    is_separate = sum(port == auxiliary for port in named.values()) == 1
+    width = _auxiliary_width(params, auxiliary, is_separate, basis)
     return HeadPorts(boxes, named["scores_input"], named.get("extra_input"), auxiliary, width)
 
 
@@ -73,15 +71,15 @@ def checked_heads(params: Params, ports: Sequence[Port], basis: Port | None) -> 
     """Every port serves exactly one head, or is the mask basis."""
     if not params.heads:
         raise BoxDecodeError("heads", "got none; give a Head for each level")
-    heads, users = [], {basis.index: "mask_basis_input"} if basis else {}
+    heads = []
+    users = {basis.index: "mask_basis_input"} if basis else {}
     for number, given in enumerate(params.heads):
         field = f"heads[{number}]"
         heads.append(_checked_head(field, given, params, ports, basis))
         for index in set(vars(given).values()) - {None}:
             if users.setdefault(index, field) != field:
-                raise BoxDecodeError(
-                    field, f"got port {index}, which {users[index]} has too; give each its own"
-                )
+                reason = f"got port {index}, which {users[index]} has too; give each its own"
+                raise BoxDecodeError(field, reason)
     for port in ports:
         if port.index not in users:
             raise BoxDecodeError(port.field, "no head names this port; name it in a Head, or leave it out")

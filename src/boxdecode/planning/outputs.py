@@ -16,27 +16,37 @@ from boxdecode.tensors.spec import TensorSpec, checked_shape, checked_strides
 _NAMES = ("boxes", "scores", "class ids", "count", "fifth output")
 
 
+def _spec(dtype: str, *shape: int) -> TensorSpec:
+    return TensorSpec(shape, np.dtype(dtype))
+
+
 def output_specs(params: Params, recipe: Recipe, basis: Port | None) -> tuple[TensorSpec, ...]:
     capacity = params.max_detections
     is_rounded = params.mode == Mode.DEVICE and not params.rcnn_per_level_topk
-    outputs: list[tuple[tuple[int, ...], str]] = [((capacity, 4), "int32" if is_rounded else "float32")]
-    outputs += [((capacity,), "float32"), ((capacity,), "int32"), ((1,), "int32")]
+    boxes = _spec("int32" if is_rounded else "float32", capacity, 4)
+    specs = [boxes, _spec("float32", capacity), _spec("int32", capacity), _spec("int32", 1)]
     if params.task == Task.POSE:
-        outputs.append(((capacity, params.keypoints, 3), "float32"))
+        specs.append(_spec("float32", capacity, params.keypoints, 3))
     elif basis is not None:
-        outputs.append(((capacity, *basis.grid), "uint8"))
+        specs.append(_spec("uint8", capacity, *basis.grid))
     elif recipe.level_areas is not None:
-        outputs.append(((capacity,), "int32"))
-    return tuple(TensorSpec(shape, np.dtype(dtype)) for shape, dtype in outputs)
+        specs.append(_spec("int32", capacity))
+    return tuple(specs)
+
+
+def _is_dense(field: str, spec: TensorSpec, shape: tuple[int, ...], itemsize: int) -> bool:
+    strides, dense = checked_strides(field, spec, shape, itemsize), dense_strides(shape, itemsize)
+    return spec.layout is None and all(
+        length == 1 or step == needed for length, step, needed in zip(shape, strides, dense, strict=True)
+    )
 
 
 def check_outputs(outputs: Any, needed: Sequence[TensorSpec]) -> None:
     given = checks.items("outputs", outputs, f"specs for {', '.join(_NAMES[: len(needed)])}", len(needed))
     for index, (spec, wanted) in enumerate(zip(given, needed, strict=True)):
-        name, size = f"outputs[{index}]", wanted.dtype.itemsize
-        if (shape := checked_shape(name, spec)) != wanted.shape:
-            raise checks.refusal(f"{name}.shape", shape, f"give {wanted.shape} for the {_NAMES[index]}")
-        checked_dtype(f"{name}.dtype", spec.dtype, [wanted.dtype.name])
-        steps = zip(shape, checked_strides(name, spec, shape, size), dense_strides(shape, size), strict=True)
-        if spec.layout is not None or any(length > 1 and step != dense for length, step, dense in steps):
-            raise checks.refusal(name, spec.layout or spec.strides, "an output must be dense and contiguous")
+        field = f"outputs[{index}]"
+        if (shape := checked_shape(field, spec)) != wanted.shape:
+            raise checks.refusal(f"{field}.shape", shape, f"give {wanted.shape} for the {_NAMES[index]}")
+        dtype = checked_dtype(f"{field}.dtype", spec.dtype, [wanted.dtype.name])
+        if not _is_dense(field, spec, shape, dtype.itemsize):
+            raise checks.refusal(field, spec.layout or spec.strides, "an output must be dense and contiguous")

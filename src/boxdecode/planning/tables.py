@@ -26,6 +26,12 @@ def _all_codes(dtype: np.dtype[Any]) -> Array:
     return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
 
 
+def _float_of_rank(rank: int) -> Array:
+    """Ranks number the float32 values in order, with zero at 0."""
+    sign = 1 << 31 if rank < 0 else 0
+    return np.array([sign | abs(rank)], np.uint32).view(np.float32)
+
+
 def exponential_table(dtype: np.dtype[Any], quantization: Quantization) -> Array:
     return _apply(dequantize(_all_codes(dtype), quantization), is_sigmoid=False)
 
@@ -41,16 +47,13 @@ def score_table(dtype: np.dtype[Any], quantization: Quantization, is_sigmoid: bo
 def least_passing_value(threshold: float, is_sigmoid: bool) -> float:
     """The least float32 whose score reaches the threshold."""
 
-    def value(rank: int) -> Array:
-        return np.array([abs(rank) | (rank < 0) << 31], np.uint32).view(np.float32)
-
     def passes(rank: int) -> bool:
-        return bool(
-            (_apply(value(rank), is_sigmoid=True) if is_sigmoid else value(rank))[0] >= np.float32(threshold)
-        )
+        value = _float_of_rank(rank)
+        score = _apply(value, is_sigmoid=True) if is_sigmoid else value
+        return bool(score[0] >= np.float32(threshold))
 
     ranks = range(-_INFINITY_BITS, _INFINITY_BITS + 1)
-    return float(value(ranks[bisect_left(ranks, True, key=passes)])[0])
+    return float(_float_of_rank(ranks[bisect_left(ranks, True, key=passes)])[0])
 
 
 def raw_cutoff(dtype: np.dtype[Any], quantization: Quantization, least_value: float) -> float | None:
