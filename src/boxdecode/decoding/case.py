@@ -1,6 +1,6 @@
 """A case is all that a `Decoder` needs for outputs of one set of shapes and strides."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 from typing import Any
@@ -11,11 +11,11 @@ from boxdecode.checks import Array, Size
 from boxdecode.decoding.pipeline import Pipeline
 from boxdecode.engine.binding import Slot, Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.choose import Choice, choose, choose_again, identity, literal
-from boxdecode.exports.options import Options
-from boxdecode.exports.outputs import Key, checked_outputs, output_field
+from boxdecode.exports.choose import Choice, choose, choose_again
+from boxdecode.exports.options import Options, as_arguments
+from boxdecode.exports.outputs import Key, checked_outputs
 from boxdecode.exports.planning import plan_reading
-from boxdecode.exports.reading import Request
+from boxdecode.exports.reading import Reading, Request
 from boxdecode.plan import Plan
 from boxdecode.planning.admission import CLASS_LIMIT
 from boxdecode.tensors.spec import TensorSpec
@@ -50,10 +50,16 @@ def _summary(choice: Choice, plan: Plan) -> str:
         "resize": params.resize,
         "mode": params.mode,
     }
-    settings |= {"classes": params.classes} if params.classes is not None else {}
-    settings |= {"rcnn_per_level_topk": params.rcnn_per_level_topk} if params.rcnn_per_level_topk else {}
-    listed = ", ".join(f"{name}={literal(value)}" for name, value in settings.items())
-    return listed + "; the model has selected its boxes, so no NMS runs" * choice.reading.is_selected
+    if params.classes is not None:
+        settings["classes"] = params.classes
+    if params.rcnn_per_level_topk:
+        settings["rcnn_per_level_topk"] = params.rcnn_per_level_topk
+    note = "; the model has selected its boxes, so no NMS runs" if choice.reading.is_selected else ""
+    return as_arguments(settings) + note
+
+
+def _without_leading_ones(shape: Sequence[int]) -> list[int]:
+    return list(dropwhile(lambda length: length == 1, shape))
 
 
 def _check_same_model(arrays: Mapping[Key, Array | None], size: Size, first: Case) -> None:
@@ -62,14 +68,19 @@ def _check_same_model(arrays: Mapping[Key, Array | None], size: Size, first: Cas
     for array, slot in zip(arrays.values(), first.pipeline.wiring.inputs, strict=True):
         if array is None or not slot.is_used:
             continue
-        shape, planned = (
-            tuple(dropwhile((1).__eq__, lengths)) for lengths in (array.shape, slot.layout.shape)
-        )
-        if array.dtype != slot.dtype or (is_same_size and shape != planned):
+        is_same_shape = _without_leading_ones(array.shape) == _without_leading_ones(slot.layout.shape)
+        if array.dtype != slot.dtype or (is_same_size and not is_same_shape):
+            reason = f"got {array.dtype} {array.shape}, not {slot.dtype} {slot.layout.shape}"
             mend = "for several frames call decoder.batch(), and for another input size give model_size"
-            raise BoxDecodeError(
-                slot.name, f"got {array.dtype} {array.shape}, not {slot.dtype} {slot.layout.shape}; {mend}"
-            )
+            raise BoxDecodeError(slot.name, f"{reason}; {mend}")
+
+
+def _new_pipeline(request: Request, reading: Reading, keys: Sequence[Key]) -> Pipeline:
+    plan, places = plan_reading(request, reading)
+    slots = {output.key: Slot.like(output.field, TensorSpec.of(output.array)) for output, _ in places}
+    inputs = [slots.get(key, _UNUSED) for key in keys]
+    wiring = Wiring(inputs, (), [(output.index, offset) for output, offset in places])
+    return Pipeline(plan, wiring, checked_names(request.options.names, plan))
 
 
 def read_case(
@@ -80,27 +91,21 @@ def read_case(
         _check_same_model(arrays, size, first)
     request = Request(checked_outputs(arrays, options), options, size)
     choice = choose_again(request, first.identity) if first and first.is_settled else choose(request)
-    if earlier and earlier.identity == identity(choice.reading):
+    identity = choice.reading.identity
+    if earlier and earlier.identity == identity:
         pipeline = earlier.pipeline
     else:
-        plan, places = plan_reading(request, choice.reading)
-        slots = {
-            output.key: Slot.like(output_field(output.key), TensorSpec.of(output.array))
-            for output, _ in places
-        }
-        wiring = Wiring([slots.get(key, _UNUSED) for key in arrays], (), [(o.index, at) for o, at in places])
-        pipeline = Pipeline(plan, wiring, checked_names(options.names, plan))
-    return Case(
-        pipeline, choice.export, identity(choice.reading), choice.is_settled, _summary(choice, pipeline.plan)
-    )
+        pipeline = _new_pipeline(request, choice.reading, list(arrays))
+    return Case(pipeline, choice.export, identity, choice.is_settled, _summary(choice, pipeline.plan))
 
 
 def checked_names(names: Any, plan: Plan) -> dict[int, str] | None:
     """A list must name every class, and may name a trailing background too. A dict may skip ids."""
-    count = plan.params.num_classes
-    if not names or count == CLASS_LIMIT:
-        return dict(names) if names else None
-    end = max(names) + 1
-    if end > count + (plan.recipe.background == count) or len(names) == end < count:
+    if not names:
+        return None
+    count, end = plan.params.num_classes, max(names) + 1
+    is_known, most = count != CLASS_LIMIT, count + (plan.recipe.background == count)
+    is_short_list = len(names) == end < count
+    if is_known and (end > most or is_short_list):
         raise BoxDecodeError("names", f"got {end} names for {count} classes; give one for each class")
     return dict(names)

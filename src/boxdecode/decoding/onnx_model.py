@@ -25,21 +25,24 @@ def _session(model: Any) -> Any:
     if hasattr(model, "get_modelmeta"):
         return model
     if not isinstance(model, str | os.PathLike) or not Path(model).is_file():
-        raise BoxDecodeError(
-            "model", f"got {model!r}; give the path of an ONNX file, or an ONNX Runtime session"
-        )
+        reason = f"got {model!r}; give the path of an ONNX file, or an ONNX Runtime session"
+        raise BoxDecodeError("model", reason)
     try:
         import onnxruntime
     except ImportError:
-        raise BoxDecodeError(
-            "model", "reading it needs ONNX Runtime: pip install 'boxdecode[onnx]'"
-        ) from None
+        reason = "reading it needs ONNX Runtime: pip install 'boxdecode[onnx]'"
+        raise BoxDecodeError("model", reason) from None
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # Its failures reach the caller as exceptions.
     try:
         return onnxruntime.InferenceSession(os.fspath(model), settings, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no base class.
         raise BoxDecodeError("model", f"ONNX Runtime cannot load {model}: {error}") from error
+
+
+def _fixed(length: Any, otherwise: int) -> int:
+    """A dynamic axis has a name, or None, in place of its length."""
+    return length if isinstance(length, int) else otherwise
 
 
 class OnnxModel:
@@ -51,9 +54,8 @@ class OnnxModel:
             raise BoxDecodeError("task", f"{reason}; boxdecode reads detection, pose and segmentation models")
         images = [tensor for tensor in self._session.get_inputs() if len(tensor.shape) == 4]
         if len(images) != 1:
-            raise BoxDecodeError(
-                "model", f"got {len(images)} inputs with four axes; a detector has one, its image"
-            )
+            reason = f"got {len(images)} inputs with four axes; a detector has one, its image"
+            raise BoxDecodeError("model", reason)
         self._image = images[0]
         self._is_channels_last = self._image.shape[3] in (1, 3) and self._image.shape[1] not in (1, 3)
         self.output_names: list[str] = [tensor.name for tensor in self._session.get_outputs()]
@@ -63,9 +65,8 @@ class OnnxModel:
         try:
             return ast.literal_eval(text if len(text) < _METADATA_LIMIT else "?")
         except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-            raise checks.refusal(
-                "model", text, f"its {key!r} metadata cannot be read; export it again"
-            ) from None
+            rule = f"its {key!r} metadata cannot be read; export it again"
+            raise checks.refusal("model", text, rule) from None
 
     @property
     def fixed_size(self) -> Size | None:
@@ -81,75 +82,75 @@ class OnnxModel:
     @property
     def dtype(self) -> np.dtype[Any]:
         if self._image.type not in _INPUT_DTYPES:
-            raise BoxDecodeError(
-                "model", f"its input is a {self._image.type}; only float and uint8 can be fed"
-            )
+            reason = f"its input is a {self._image.type}; only float and uint8 can be fed"
+            raise BoxDecodeError("model", reason)
         return np.dtype(_INPUT_DTYPES[self._image.type])
+
+    def _described_export(self) -> dict[str, Any]:
+        arguments = self._literal("args")
+        title = self._metadata.get("head", "") + self._metadata.get("description", "")
+        if "rtdetr" in title.lower().replace("-", ""):
+            return {"export": "rtdetr"}
+        has_nms = isinstance(arguments, dict) and arguments.get("nms")
+        return {"export": "ultralytics", "end2end": has_nms or self._literal("end2end")}
 
     def _described(self) -> dict[str, Any]:
         """Options from the metadata that Ultralytics writes. Older YOLOv5 files have only the names."""
-        described: dict[str, Any] = {"names": checked_options({"names": self._literal("names")}).names}
-        if "task" in self._metadata:
-            title = self._metadata.get("head", "") + self._metadata.get("description", "")
-            is_rtdetr = "rtdetr" in title.lower().replace("-", "")
-            shape = self._literal("kpt_shape") if self._metadata["task"] == "pose" else None
-            described |= {
-                "task": _TASKS[self._metadata["task"]],
-                "num_classes": len(described["names"] or ()) or None,
-                "keypoints": shape and checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0],
-            }
-            # A file that was cut before its decode keeps the metadata, but has more outputs.
-            if len(self.output_names) <= 2:
-                arguments = self._literal("args")
-                has_nms = isinstance(arguments, dict) and arguments.get("nms")
-                described["export"] = "rtdetr" if is_rtdetr else "ultralytics"
-                described |= {} if is_rtdetr else {"end2end": has_nms or self._literal("end2end")}
+        names = checked_options({"names": self._literal("names")}).names
+        if "task" not in self._metadata:
+            return {"names": names}
+        task = _TASKS[self._metadata["task"]]
+        described: dict[str, Any] = {
+            "names": names,
+            "task": task,
+            "num_classes": len(names) if names else None,
+        }
+        if task == Task.POSE and (shape := self._literal("kpt_shape")) is not None:
+            described["keypoints"] = checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0]
+        # A file that was cut before its decode keeps the metadata, but has more outputs.
+        if len(self.output_names) <= 2:
+            described |= self._described_export()
         return described
 
     def complete(self, options: Options) -> Options:
         """The options, with what the file says in place of what they leave open."""
         if options.model_size and self.fixed_size not in (None, options.model_size):
             raise checks.refusal("model_size", options.model_size, f"the model's input is {self.fixed_size}")
-        described = vars(checked_options(self._described() | {"model_size": self.fixed_size}))
-        filled = {
-            name: value
-            for name, value in described.items()
-            if value is not None and getattr(options, name) is None and name != "iou"
-        }
+        described = self._described() | {"model_size": self.fixed_size}
+        checked = checked_options(described)
+        filled = {name: getattr(checked, name) for name in described if getattr(options, name) is None}
         for name in ("quantization", "roles"):  # A list of these follows the order of the outputs.
             if isinstance(entries := getattr(options, name), list | tuple):
                 by_position = by_key(name, entries, range(len(self.output_names)))
                 filled[name] = dict(zip(self.output_names, by_position.values(), strict=True))
         return replace(options, **filled)
 
-    def run(self, image: Array) -> dict[Key, Array]:
-        """Takes one H, W, C image with the values that the model expects."""
-        batch = self._image.shape[0] if isinstance(self._image.shape[0], int) else 1
-        tensor = np.repeat(
-            (image if self._is_channels_last else image.transpose(2, 0, 1))[None], batch, axis=0
-        )
-        feed = {self._image.name: np.ascontiguousarray(tensor, self.dtype)}
+    def _feed(self, image: Array, batch: int) -> dict[str, Array]:
+        frame = image if self._is_channels_last else image.transpose(2, 0, 1)
+        feed = {self._image.name: np.ascontiguousarray(np.repeat(frame[None], batch, axis=0), self.dtype)}
         for other in self._session.get_inputs():
             if other.name == "pixel_mask":  # Hugging Face's DETR asks which pixels are not padding.
-                lengths = zip(other.shape, (batch, *image.shape[:2]), strict=False)
-                feed[other.name] = np.ones(
-                    [n if isinstance(n, int) else ours for n, ours in lengths], np.int64
-                )
+                shape = tuple(map(_fixed, other.shape, (batch, *image.shape[:2])))
+                feed[other.name] = np.ones(shape, np.int64)
+        return feed
+
+    def run(self, image: Array) -> dict[Key, Array]:
+        """Takes one H, W, C image with the values that the model expects."""
+        batch = _fixed(self._image.shape[0], otherwise=1)
+        feed = self._feed(image, batch)
         try:
             outputs = self._session.run(None, feed)
         except Exception as error:
             raise BoxDecodeError("model", f"ONNX Runtime cannot run it: {error}") from error
-        return {
-            name: output[:1] if batch > 1 else output
-            for name, output in zip(self.output_names, outputs, strict=True)
-        }
+        if batch > 1:
+            outputs = [output[:1] for output in outputs]
+        return dict(zip(self.output_names, outputs, strict=True))
 
     def sample_outputs(self, size: Size) -> dict[Key, Array]:
         """The outputs for a black frame, which settle what the metadata does not."""
-        channels = self._image.shape[3 if self._is_channels_last else 1]
+        width, height = size
+        channels = _fixed(self._image.shape[3 if self._is_channels_last else 1], otherwise=3)
         checks.within_byte_limit(
-            "model_size", 16 * size[0] * size[1], "the model's input", "give a smaller size"
+            "model_size", 16 * width * height, "the model's input", "give a smaller size"
         )
-        return self.run(
-            np.zeros((size[1], size[0], channels if isinstance(channels, int) else 3), self.dtype)
-        )
+        return self.run(np.zeros((height, width, channels), self.dtype))

@@ -6,33 +6,36 @@ from functools import partial
 
 from boxdecode.exports import anchored, detr, fused, rcnn, selected, split, ssd, yolox
 from boxdecode.exports.fused_evidence import has_full_objectness
-from boxdecode.exports.grids import AXIS_ORDERS, as_rows
-from boxdecode.exports.options import LOGITS, PROBABILITIES
+from boxdecode.exports.grids import covers_model
+from boxdecode.exports.options import AXIS_ORDERS, LOGITS, PROBABILITIES
+from boxdecode.exports.part import as_rows
 from boxdecode.exports.reading import Export, Reading, Request
 from boxdecode.params import Profile
+
+_YOLOV5_PER_CELL = 3
+_USUAL_SELECTIONS = (100, 300)  # rows
 
 
 def _has_a_row_for_each_cell(request: Request, per_cell: int = 1) -> bool:
     lists = [as_rows(output, order) for output in request.outputs for order in AXIS_ORDERS]
-    return any(rows and fused.covers_model(request, rows, per_cell) for rows in lists)
+    return any(rows and covers_model(rows, request.model_size, per_cell) for rows in lists)
 
 
 def _ultralytics(request: Request) -> Iterator[Reading]:
-    rows = []
-    if request.options.end2end or not (
-        _has_a_row_for_each_cell(request) or _has_a_row_for_each_cell(request, 3)
-    ):
-        rows = [*selected.read_rows(request, "xyxy"), *selected.read_rows(request, "cxcywh")]
-    yield from rows
+    has_anchors = _has_a_row_for_each_cell(request) or _has_a_row_for_each_cell(request, _YOLOV5_PER_CELL)
+    selections = []
+    if request.options.end2end or not has_anchors:
+        selections = [*selected.read_yolo(request), *selected.read_rtdetr(request)]
+    yield from selections
     # Selected rows come by the hundred. Read as anchors, they would fit nearly any values.
-    is_listed = any(reading.witness.view.shape[1] in (100, 300) for reading in rows)
+    is_listed = any(reading.witness.length in _USUAL_SELECTIONS for reading in selections)
     if not is_listed or request.options.end2end is False:
         yield from fused.read_anchors(request, has_objectness=False)
 
 
 def _rtdetr(request: Request) -> Iterator[Reading]:
     if request.options.export or not _has_a_row_for_each_cell(request):
-        yield from selected.read_rows(request, "cxcywh")
+        yield from selected.read_rtdetr(request)
         yield from detr.read(request, has_background=False)
 
 
@@ -44,41 +47,39 @@ def _rknn(request: Request) -> Iterator[Reading]:
 
 
 def _anchored(profile: Profile, request: Request) -> Iterator[Reading]:
-    decoded = list(fused.read_anchors(request, has_objectness=True, per_cell=3))
+    decoded = list(fused.read_anchors(request, has_objectness=True, per_cell=_YOLOV5_PER_CELL))
     yield from decoded or anchored.read_heads(request, profile, LOGITS)
 
 
 def _yolov6(request: Request) -> Iterator[Reading]:
     yield from split.read_heads(request, None, profiles={4: Profile.YOLOV6_V1})
     for reading in fused.read_anchors(request, has_objectness=True):
-        test = partial(has_full_objectness, *list(reading.heads[0].values())[:2])
+        (head,) = reading.heads
+        test = partial(has_full_objectness, head["boxes_input"], head["scores_input"])
         yield replace(reading, tests=[test, *reading.tests])
 
 
 _LEVELS = (
     "for each level, a box tensor of 64 or 4 channels and a class tensor, on a grid that divides model_size"
 )
+_FUSED = "(1, 4 + classes + extras, anchors) or (1, rows, 6 + extras), and any basis"
 _ANCHORED = "one tensor of 3 x (5 + classes) channels for each level, or one of (1, anchors, 5 + classes)"
+_YOLOX = "(1, anchors, 5 + classes) with the anchors of model_size, or heads for each level"
+_SSD = "box and class tensors, by level or flat, that fit a recipe at model_size or your priors"
+_DETR = "logits (1, queries, classes + 1) and boxes (1, queries, 4)"
 
+# Where two exports offer the same reading, it takes the name of the first.
 EXPORTS = {
     "split": Export(split.read_heads, _LEVELS),
-    "ultralytics": Export(
-        _ultralytics, "(1, 4 + classes + extras, anchors) or (1, rows, 6 + extras), and any basis"
-    ),
+    "ultralytics": Export(_ultralytics, _FUSED),
     "rknn": Export(_rknn, f"{_LEVELS}, or YOLOv5's one tensor a level"),
     "hailo": Export(partial(split.read_heads, usual=PROBABILITIES), _LEVELS),
     "yolov5": Export(partial(_anchored, Profile.YOLOV5_V1), _ANCHORED),
     "yolov7": Export(partial(_anchored, Profile.YOLOV7_V1), _ANCHORED),
     "yolov6": Export(_yolov6, "4 box channels and the classes for each level, or (1, anchors, 5 + classes)"),
-    "yolox": Export(
-        yolox.read, "(1, anchors, 5 + classes) with the anchors of model_size, or heads for each level"
-    ),
-    "ssd": Export(
-        ssd.read, "box and class tensors, by level or flat, that fit a recipe at model_size or your priors"
-    ),
-    "detr": Export(
-        partial(detr.read, has_background=True), "logits (1, queries, classes + 1) and boxes (1, queries, 4)"
-    ),
+    "yolox": Export(yolox.read, _YOLOX),
+    "ssd": Export(ssd.read, _SSD),
+    "detr": Export(partial(detr.read, has_background=True), _DETR),
     "rtdetr": Export(_rtdetr, "logits (1, queries, classes) and boxes (1, queries, 4), or (1, queries, 6)"),
     "rcnn": Export(rcnn.read, "12 box channels and 3 score channels on grids of 136, 68, 34, 17 and 9"),
 }

@@ -8,25 +8,34 @@ import numpy as np
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.options import LOGITS
-from boxdecode.exports.reading import Part, Request, Test
+from boxdecode.exports.part import Part
+from boxdecode.exports.reading import Request, Test
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.quantization import dequantize
 
 # Quantization can carry a probability half a step past 0 or 1, and a step is at most 1.
 PROBABILITY_LIMIT = 1.5
 # Real normalised coordinates reach about 1.3. Between these two, the values do not tell.
-_SURELY_NORMALIZED, SURELY_PIXELS = 1.6, 4
+SURELY_NORMALIZED, SURELY_PIXELS = 1.6, 4
+ENOUGH_ROWS = 20  # for their statistics to mean something
 
 
-def values(part: Part) -> Array:
-    """As rows of channels, with zero for whatever is not finite."""
-    numbers = dequantize(part.view, part.output.quantization).reshape(-1, part.channels)
-    return np.nan_to_num(numbers, copy=False, nan=0, posinf=0, neginf=0)
+def rows_of(part: Part) -> Array:
+    """Its values, with a column for each channel."""
+    return part.values.reshape(-1, part.channels)
 
 
 def extremes(part: Part) -> tuple[float, float]:
-    numbers = values(part)
-    return float(numbers.min()), float(numbers.max())
+    values = part.values
+    return float(values.min()), float(values.max())
+
+
+def quantization_step(part: Part) -> float:
+    return part.output.quantization.scale if is_quantized(part.view.dtype) else 0
+
+
+def are_fractions(low: float, high: float) -> bool:
+    return low >= 1 - PROBABILITY_LIMIT and high <= PROBABILITY_LIMIT
 
 
 def varies(part: Part) -> bool:
@@ -50,30 +59,26 @@ def not_a_probability(field: str, value: float) -> BoxDecodeError:
 
 def _holds_probabilities(parts: Sequence[Part]) -> BoxDecodeError | None:
     for part in parts:
-        if (step := part.output.quantization.scale) > 1:
+        if (step := quantization_step(part)) > 1:
             reason = f"got a scale of {step:g}, so one step is wider than the whole range of a probability"
             mend = f"if that is the reciprocal, give {1 / step:g}; if boxes share it, export the scores apart"
             return BoxDecodeError(f"quantization[{part.output.key!r}]", f"{reason}; {mend}")
         low, high = extremes(part)
-        if high > PROBABILITY_LIMIT or low < 1 - PROBABILITY_LIMIT:
+        if not are_fractions(low, high):
             return not_a_probability(part.output.field, high if high > PROBABILITY_LIMIT else low)
     return None
 
 
 def _holds_logits(parts: Sequence[Part]) -> BoxDecodeError | None:
     seen = [extremes(part) for part in parts]
-    ranges = [
-        (low, high) if low < high else _code_range(part)
-        for part, (low, high) in zip(parts, seen, strict=True)
-    ]
-    slack = max(part.output.quantization.scale if is_quantized(part.view.dtype) else 0 for part in parts)
-    known = [(low, high) for low, high in ranges if high - low < PROBABILITY_LIMIT]
-    everything = known + seen
-    if known and all(low >= -min(slack, 0.01) and high <= 1 + min(slack, 0.2) for low, high in everything):
-        reason = "the scores were taken for logits, but all lie in [0, 1]"
-        return BoxDecodeError(
-            "scores", f'{reason} in {parts[0].output.field}; give scores="probabilities" or "logits"'
-        )
+    # A constant tensor shows nothing, but its quantization may be too narrow for logits.
+    spans = [span if span[0] < span[1] else _code_range(part) for part, span in zip(parts, seen, strict=True)]
+    narrow = [(low, high) for low, high in spans if high - low < PROBABILITY_LIMIT]
+    step = max(map(quantization_step, parts))
+    least, most = -min(step, 0.01), 1 + min(step, 0.2)
+    if narrow and all(low >= least and high <= most for low, high in narrow + seen):
+        reason = f"the scores were taken for logits, but all lie in [0, 1] in {parts[0].output.field}"
+        return BoxDecodeError("scores", f'{reason}; give scores="probabilities" or "logits"')
     return None
 
 
@@ -83,21 +88,23 @@ def score_tests(request: Request, kind: str, parts: Sequence[Part]) -> list[Test
     return [] if request.options.scores else [partial(_holds_logits, parts)]
 
 
-def holds_coordinates(request: Request, boxes: Part, normalized: bool) -> BoxDecodeError | None:
-    numbers, field = values(boxes), boxes.output.field
-    high = float(numbers.max())
-    if normalized and high > SURELY_PIXELS:
-        return BoxDecodeError(
-            "normalized", f"the boxes of {field} reach {high:g}, so they are not normalised"
-        )
-    is_full = len(numbers) > 20 and numbers.any(axis=1).mean() > 0.5
-    is_small = (
-        high <= _SURELY_NORMALIZED
-        and numbers.min() < high
-        and (is_full or request.options.normalized is None)
-    )
-    if not normalized and (is_small or _code_range(boxes)[1] <= SURELY_PIXELS):
-        return BoxDecodeError(
-            "normalized", f"the boxes of {field} reach only {high:g}, so they are not in pixels"
-        )
+def _holds_normalized(boxes: Part) -> BoxDecodeError | None:
+    if (high := extremes(boxes)[1]) > SURELY_PIXELS:
+        reason = f"the boxes of {boxes.output.field} reach {high:g}, so they are not normalised"
+        return BoxDecodeError("normalized", reason)
     return None
+
+
+def _holds_pixels(request: Request, boxes: Part) -> BoxDecodeError | None:
+    rows, (low, high) = rows_of(boxes), extremes(boxes)
+    is_full = len(rows) > ENOUGH_ROWS and rows.any(axis=1).mean() > 0.5
+    # A few small boxes do not overrule the user.
+    is_small = low < high <= SURELY_NORMALIZED and (is_full or request.options.normalized is None)
+    if is_small or _code_range(boxes)[1] <= SURELY_PIXELS:
+        reason = f"the boxes of {boxes.output.field} reach only {high:g}, so they are not in pixels"
+        return BoxDecodeError("normalized", reason)
+    return None
+
+
+def coordinate_test(request: Request, boxes: Part, normalized: bool) -> Test:
+    return partial(_holds_normalized, boxes) if normalized else partial(_holds_pixels, request, boxes)

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
-
-import numpy as np
+from math import ceil
 
 from boxdecode.checks import Size
-from boxdecode.exports.options import CHANNELS_FIRST, CHANNELS_LAST
+from boxdecode.exports.options import AXIS_ORDERS
 from boxdecode.exports.outputs import Output
-from boxdecode.exports.reading import Part, Request
+from boxdecode.exports.part import Part, as_grid
+from boxdecode.exports.reading import Request
 
-AXIS_ORDERS = (CHANNELS_FIRST, CHANNELS_LAST)
+Roles = dict[str, Part]  # one level's tensors, by their roles
 _STRIDES = (4, 8, 16, 32, 64, 128)
 
 
@@ -23,25 +23,10 @@ class Pyramid:
     basis: Part | None
 
 
-def as_grid(output: Output, axis_order: str) -> Part | None:
-    array = output.with_rank(3)
-    if array is None:
-        return None
-    return Part(output, np.moveaxis(array, 0, -1) if axis_order == CHANNELS_FIRST else array)
-
-
-def as_rows(output: Output, axis_order: str) -> Part | None:
-    """A list of anchors, as a grid one cell high."""
-    array = output.with_rank(2)
-    if array is None:
-        return None
-    return Part(output, (array.T if axis_order == CHANNELS_FIRST else array)[None])
-
-
 def tiles_model(part: Part, model_size: Size) -> bool:
     """Whether its cells are squares that cover the model."""
-    (width, height), (rows, columns) = model_size, part.view.shape[:2]
-    return bool(width % columns == 0 and width * rows == height * columns)
+    (width, height), (rows, columns) = model_size, part.grid
+    return width % columns == 0 and width * rows == height * columns
 
 
 def by_grid(parts: Sequence[Part | None]) -> list[list[Part]]:
@@ -50,8 +35,17 @@ def by_grid(parts: Sequence[Part | None]) -> list[list[Part]]:
     for part in parts:
         if part is None:
             return []
-        levels[part.view.shape[:2]].append(part)
+        levels[part.grid].append(part)
     return [levels[grid] for grid in sorted(levels, reverse=True)]
+
+
+def _as_basis(request: Request, output: Output) -> list[Part]:
+    grids = {order: as_grid(output, order) for order in AXIS_ORDERS}
+    fitting = {order: grid for order, grid in grids.items() if grid and tiles_model(grid, request.model_size)}
+    # A cube fits both ways, and then it is taken to follow the stated order.
+    if len(fitting) > 1 and request.options.axis_order:
+        return [fitting[request.options.axis_order]]
+    return list(fitting.values())
 
 
 def bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
@@ -60,11 +54,8 @@ def bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
         yield None, list(request.outputs)
     for output in request.outputs:
         others = [other for other in request.outputs if other is not output]
-        grids = [as_grid(output, order) for order in AXIS_ORDERS] if others and output.may_be("basis") else []
-        fitting = [grid for grid in grids if grid and tiles_model(grid, request.model_size)]
-        for basis in fitting:
-            # A cube fits both ways, and then it is taken to follow the stated order.
-            if len(fitting) == 1 or request.options.axis_order in (None, AXIS_ORDERS[fitting.index(basis)]):
+        if others and output.may_be("basis"):
+            for basis in _as_basis(request, output):
                 yield basis, others
 
 
@@ -77,7 +68,18 @@ def pyramids(request: Request) -> Iterator[Pyramid]:
                 yield Pyramid(levels, axis_order, basis)
 
 
-def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Iterator[list[dict[str, Part]]]:
+def _ways(level: Sequence[Part], roles: Sequence[str], widths: Sequence[int]) -> list[Roles]:
+    """Each way to give every role a tensor of its width."""
+    ways = [dict(zip(roles, parts, strict=True)) for parts in permutations(level)]
+    return [
+        way
+        for way in ways
+        if all(part.channels == width for part, width in zip(way.values(), widths, strict=True))
+        and all(part.output.may_be(role) for role, part in way.items())
+    ]
+
+
+def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Iterator[list[Roles]]:
     """Each way to give the roles out so that a role has one channel count on every level.
 
     Where two tensors of a level could trade places, two ways are listed: enough to show the ambiguity.
@@ -85,17 +87,7 @@ def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Itera
     if len(levels[0]) != len(roles):
         return
     for widths in dict.fromkeys(permutations(sorted(part.channels for part in levels[0]))):
-        fitting = [
-            [
-                dict(zip(roles, parts, strict=True))
-                for parts in permutations(level)
-                if all(
-                    p.channels == n and p.output.may_be(r)
-                    for p, n, r in zip(parts, widths, roles, strict=True)
-                )
-            ]
-            for level in levels
-        ]
+        fitting = [_ways(level, roles, widths) for level in levels]
         if all(fitting):
             yield [ways[0] for ways in fitting]
             if any(len(ways) > 1 for ways in fitting):
@@ -104,9 +96,15 @@ def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Itera
 
 def level_grids(model_size: Size, cells: int) -> list[tuple[int, int]] | None:
     """(rows, columns) of the consecutive strides that give the model this many cells in all."""
-    grids = [(-(-model_size[1] // stride), -(-model_size[0] // stride)) for stride in _STRIDES]
+    width, height = model_size
+    grids = [(ceil(height / stride), ceil(width / stride)) for stride in _STRIDES]
     for first in range(_STRIDES.index(16) + 1):
         for end in range(first + 2, len(grids) + 1):
             if sum(rows * columns for rows, columns in grids[first:end]) == cells:
                 return grids[first:end]
     return None
+
+
+def covers_model(rows: Part, model_size: Size, per_cell: int = 1) -> bool:
+    """Whether a list has that many anchors for each cell of some pyramid."""
+    return rows.length % per_cell == 0 and level_grids(model_size, rows.length // per_cell) is not None

@@ -10,17 +10,26 @@ from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.params import BOX_FORMATS, Mode, Task
-from boxdecode.planning.admission import CLASS_LIMIT
+from boxdecode.planning.admission import CLASS_LIMIT, checked_anchors
 from boxdecode.transform import Resize
 
 LOGITS, PROBABILITIES = "logits", "probabilities"
 CHANNELS_FIRST, CHANNELS_LAST = "channels_first", "channels_last"
-_AXIS_ORDERS = {
-    CHANNELS_FIRST: CHANNELS_FIRST,
-    CHANNELS_LAST: CHANNELS_LAST,
-    "nchw": CHANNELS_FIRST,
-    "nhwc": CHANNELS_LAST,
-}
+AXIS_ORDERS = (CHANNELS_FIRST, CHANNELS_LAST)
+_AXIS_ORDER_ALIASES = {"nchw": CHANNELS_FIRST, "nhwc": CHANNELS_LAST}
+
+# The options that a reading's choices must agree with, in the order in which refusals name them.
+STATEMENTS = (
+    "task",
+    "end2end",
+    "axis_order",
+    "num_classes",
+    "keypoints",
+    "scores",
+    "normalized",
+    "box_format",
+)
+SSD_STATEMENTS = ("ssd_recipe", "priors", "activation")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,13 +70,21 @@ class Options:
     mode: Mode | str = Mode.GENERAL
 
 
+def as_arguments(settings: Mapping[str, Any]) -> str:
+    """As the user would type them, so an enum is its string."""
+    plain = {name: str(value) if isinstance(value, str) else value for name, value in settings.items()}
+    return ", ".join(f"{name}={value!r}" for name, value in plain.items())
+
+
 def _names(field: str, names: Any) -> dict[int, str]:
-    pairs = (
-        names.items()
-        if isinstance(names, Mapping)
-        else enumerate(checks.items(field, names, "a list or a dict"))
-    )
-    return {checks.whole(field, index, 0, CLASS_LIMIT - 1): str(name) for index, name in pairs}
+    if not isinstance(names, Mapping):
+        names = dict(enumerate(checks.items(field, names, "a list or a dict")))
+    return {checks.whole(field, index, 0, CLASS_LIMIT - 1): str(name) for index, name in names.items()}
+
+
+def _axis_order(field: str, value: Any) -> str:
+    name = checks.choice(field, value, [*AXIS_ORDERS, *_AXIS_ORDER_ALIASES])
+    return _AXIS_ORDER_ALIASES.get(name, name)
 
 
 def _iou(field: str, iou: Any) -> float | str:
@@ -85,12 +102,10 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "num_classes": lambda field, value: checks.whole(field, value, 1, CLASS_LIMIT),
     "keypoints": lambda field, value: checks.whole(field, value, 1, CLASS_LIMIT),
     "scores": lambda field, value: checks.choice(field, value, (LOGITS, PROBABILITIES)),
-    "axis_order": lambda field, value: _AXIS_ORDERS[checks.choice(field, value, _AXIS_ORDERS)],
+    "axis_order": _axis_order,
     "box_format": lambda field, value: checks.choice(field, value, BOX_FORMATS),
     "activation": lambda field, value: checks.choice(field, value, ("sigmoid", "softmax")),
-    "anchors": lambda field, value: checks.numbers(
-        field, value, (None, None, 2), "(width, height) pairs by level"
-    ),
+    "anchors": checked_anchors,
     "classes": lambda field, value: checks.items(field, value, "a list of class ids"),
     "confidence": checks.fraction,
     "iou": _iou,
@@ -99,19 +114,19 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
+def _checked(name: str, value: Any) -> Any:
+    if name in _CHECKS:
+        return _CHECKS[name](name, value)
+    return deepcopy(dict(value) if isinstance(value, Mapping) else value)
+
+
 def checked_options(given: Mapping[str, Any]) -> Options:
     """A copy that the caller cannot change. The plan checks the settings that it shares with `Params`."""
     known = [field.name for field in fields(Options)]
-    for name in given.keys() - known:
-        raise BoxDecodeError(
-            name, f"there is no such option; is it {' or '.join(get_close_matches(name, known, 2, 0))}?"
-        )
+    for name in given:
+        if name not in known:
+            nearest = " or ".join(get_close_matches(name, known, n=2, cutoff=0))
+            raise BoxDecodeError(name, f"there is no such option; is it {nearest}?")
     options = Options(**given)
-    stated = {name: value for name, value in vars(options).items() if value is not None}
-    return replace(
-        options, **{n: _CHECKS[n](n, value) if n in _CHECKS else _copy(value) for n, value in stated.items()}
-    )
-
-
-def _copy(value: Any) -> Any:
-    return deepcopy(dict(value) if isinstance(value, Mapping) else value)
+    checked = {name: _checked(name, value) for name, value in vars(options).items() if value is not None}
+    return replace(options, **checked)

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array
@@ -10,7 +13,7 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.options import Options
 from boxdecode.planning.ports import PORT_LIMIT
 from boxdecode.tensors.dtypes import checked_dtype, is_quantized
-from boxdecode.tensors.quantization import Quantization, checked_quantization
+from boxdecode.tensors.quantization import Quantization, checked_quantization, dequantize
 
 Key = int | str
 IGNORE = "ignore"
@@ -30,10 +33,11 @@ class Output:
     def field(self) -> str:
         return output_field(self.key)
 
-    def with_rank(self, rank: int) -> Array | None:
-        """The array without its leading axes of length 1, if that leaves this many."""
-        spare = self.array.ndim - rank
-        return self.array[(0,) * spare] if spare >= 0 and set(self.array.shape[:spare]) <= {1} else None
+    @cached_property
+    def values(self) -> Array:
+        """The sample's real values, with zero for whatever is not finite."""
+        numbers = dequantize(self.array, self.quantization)
+        return checks.frozen(np.nan_to_num(numbers, copy=False, nan=0, posinf=0, neginf=0))
 
     def may_be(self, role: str) -> bool:
         return self.role in (None, role)
@@ -51,40 +55,43 @@ def keyed(outputs: Any) -> dict[Key, Any]:
     return dict(enumerate(checks.items("outputs", outputs, "a list or a dict of arrays")))
 
 
-def _is_litert(entries: Any) -> bool:
-    return isinstance(entries, Sequence) and all(isinstance(entry, Mapping) for entry in entries)
-
-
 def by_key(field: str, entries: Any, keys: Sequence[Key]) -> Mapping[Any, Any]:
     if entries is None:
         return {}
     if not isinstance(entries, Mapping):
         if list(keys) != list(range(len(keys))):
             raise checks.refusal(field, entries, "the outputs have names, so give a dict with those names")
-        return dict(
-            enumerate(
-                checks.items(field, entries, f"one entry for each of the {len(keys)} outputs", len(keys))
-            )
-        )
+        what = f"one entry for each of the {len(keys)} outputs"
+        return dict(enumerate(checks.items(field, entries, what, len(keys))))
     if unknown := [key for key in entries if key not in keys]:
         raise checks.refusal(field, unknown, f"the outputs are {', '.join(map(repr, keys))}")
     return entries
 
 
+def _is_litert(entries: Any) -> bool:
+    """Whether they are what LiteRT's `get_output_details()` returns."""
+    return isinstance(entries, Sequence) and all(isinstance(entry, Mapping) for entry in entries)
+
+
+def _litert_entry(details: Mapping[str, Any]) -> Any:
+    parameters = details.get("quantization_parameters", {})
+    if len(parameters.get("scales", ())) > 0:
+        return parameters["scales"], parameters["zero_points"]
+    return details.get("quantization", details)
+
+
+def _is_zero_pair(entry: Any) -> bool:
+    """That is how LiteRT says that a tensor is not quantized."""
+    return isinstance(entry, tuple | list) and [str(part) for part in entry] in (["0.0", "0"], ["0", "0"])
+
+
 def _quantization(key: Key, entry: Any, array: Array) -> Quantization:
-    if isinstance(entry, Mapping):  # one of LiteRT's output details
-        parameters = entry.get("quantization_parameters", {})
-        has_lists = len(parameters.get("scales", ())) > 0
-        entry = (
-            (parameters["scales"], parameters["zero_points"])
-            if has_lists
-            else entry.get("quantization", entry)
-        )
-    is_none = isinstance(entry, tuple | list) and [str(part) for part in entry] in (["0.0", "0"], ["0", "0"])
     dtype = checked_dtype(output_field(key), array.dtype)
-    return checked_quantization(
-        f"quantization[{key!r}]", None if is_none and not is_quantized(dtype) else entry, dtype
-    )
+    if isinstance(entry, Mapping):
+        entry = _litert_entry(entry)
+    if _is_zero_pair(entry) and not is_quantized(dtype):
+        entry = None
+    return checked_quantization(f"quantization[{key!r}]", entry, dtype)
 
 
 def checked_roles(options: Options, keys: Sequence[Key]) -> dict[Key, str]:
@@ -102,10 +109,10 @@ def checked_outputs(arrays: Mapping[Key, Array | None], options: Options) -> lis
     quantizations, roles = by_key("quantization", entries, keys), checked_roles(options, keys)
     outputs = []
     for index, (key, array) in enumerate(arrays.items()):
-        if array is not None:
-            if not 0 < array.size <= _ELEMENT_LIMIT:
-                raise checks.refusal(output_field(key), array.shape, f"give 1 to {_ELEMENT_LIMIT:,} elements")
-            outputs.append(
-                Output(index, key, array, _quantization(key, quantizations.get(key), array), roles.get(key))
-            )
+        if array is None:
+            continue
+        if not 0 < array.size <= _ELEMENT_LIMIT:
+            raise checks.refusal(output_field(key), array.shape, f"give 1 to {_ELEMENT_LIMIT:,} elements")
+        quantization = _quantization(key, quantizations.get(key), array)
+        outputs.append(Output(index, key, array, quantization, roles.get(key)))
     return outputs

@@ -2,22 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import permutations, product
+from math import prod
 from typing import Any
 
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.evidence import score_tests
-from boxdecode.exports.grids import AXIS_ORDERS, as_grid, as_rows, by_grid
-from boxdecode.exports.options import LOGITS
-from boxdecode.exports.reading import Part, Reading, Request
-from boxdecode.params import Profile, Task
+from boxdecode.exports.grids import by_grid
+from boxdecode.exports.options import AXIS_ORDERS, LOGITS
+from boxdecode.exports.part import Part, as_grid, as_rows
+from boxdecode.exports.reading import Choices, Reading, Request
+from boxdecode.exports.tasks import detection_choices
+from boxdecode.params import Profile
 from boxdecode.profiles.ssd import matching_recipe
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES
 
 _MOST_LEVELS = 8
+Pairs = Sequence[tuple[Part, ...]]  # (boxes, scores) for each level
 
 
-def _arrangements(request: Request) -> Iterator[tuple[Sequence[tuple[Part, ...]], str]]:
-    """A (boxes, scores) pair for each level, and the axis order."""
+def _class_count(pairs: Pairs) -> int | None:
+    """With the background. None unless every level has the same."""
+    for boxes, scores in pairs:
+        if boxes.channels % 4 or not (boxes.output.may_be("boxes") and scores.output.may_be("scores")):
+            return None
+    count, *others = {4 * scores.channels / boxes.channels for boxes, scores in pairs}
+    return int(count) if not others and count >= 2 and count.is_integer() else None
+
+
+def _arrangements(request: Request) -> Iterator[tuple[Pairs, int, str]]:
+    """The pairs, their class count and their axis order."""
     for axis_order in AXIS_ORDERS:
         parts = [as_rows(output, axis_order) for output in request.outputs]
         if len(parts) != 2 or not all(parts):
@@ -25,57 +38,45 @@ def _arrangements(request: Request) -> Iterator[tuple[Sequence[tuple[Part, ...]]
         levels = by_grid(parts)
         if 0 < len(levels) <= _MOST_LEVELS and all(len(level) == 2 for level in levels):
             for pairs in product(*map(permutations, levels)):
-                classes = {4 * scores.channels / boxes.channels for boxes, scores in pairs}
-                fits = all(
-                    b.channels % 4 == 0 and b.output.may_be("boxes") and s.output.may_be("scores")
-                    for b, s in pairs
-                )
-                if fits and len(classes) == 1 and min(classes) >= 2 and min(classes).is_integer():
-                    yield pairs, axis_order
+                if classes := _class_count(pairs):
+                    yield pairs, classes, axis_order
 
 
-def _rules(
-    request: Request, shapes: Sequence[tuple[int, ...]]
-) -> tuple[dict[str, Any], dict[str, Any]] | None:
+def _rules(request: Request, pairs: Pairs) -> tuple[Choices, dict[str, Any]] | None:
     """The choices and the params that follow from the priors, if those fit the shapes."""
     options = request.options
-    own = {"box_format": options.box_format, "activation": options.activation, "priors": options.priors}
+    shapes = [(*boxes.grid, boxes.channels // 4) for boxes, _ in pairs]
+    choices = {"box_format": options.box_format, "activation": options.activation, "priors": options.priors}
     if options.priors is not None and not options.ssd_recipe:
-        return (own, {}) if sum(h * w * a for h, w, a in shapes) == len(options.priors) else None
+        return (choices, {}) if sum(map(prod, shapes)) == len(options.priors) else None
     try:
         name = matching_recipe(options.ssd_recipe, request.model_size, shapes)
     except BoxDecodeError:
         return None
     recipe = SSD_RECIPES[name]
-    own |= {
+    choices |= {
         "box_format": options.box_format or recipe.box_format,
         "activation": options.activation or recipe.activation,
+        "ssd_recipe": name,
     }
-    return {**own, "ssd_recipe": name}, {
-        "class_agnostic": recipe.class_agnostic,
-        "multi_label": not recipe.class_agnostic,
-    }
+    return choices, {"class_agnostic": recipe.class_agnostic, "multi_label": not recipe.class_agnostic}
 
 
 def read(request: Request) -> Iterator[Reading]:
-    for pairs, axis_order in _arrangements(request):
-        rules = _rules(request, [(*boxes.view.shape[:2], boxes.channels // 4) for boxes, _ in pairs])
+    for pairs, classes, axis_order in _arrangements(request):
+        rules = _rules(request, pairs)
         if rules is None:
             continue
-        (choices, params), scores = rules, [pair[1] for pair in pairs]
-        classes = 4 * scores[0].channels // pairs[0][0].channels
+        choices, params = rules
+        heads = [{"boxes_input": boxes, "scores_input": scores} for boxes, scores in pairs]
+        scores = [head["scores_input"] for head in heads]
         for kind in request.score_kinds(LOGITS):
+            activation = {"score_activation": choices["activation"]} if kind == LOGITS else {}
             yield Reading(
                 Profile.SSD_V1,
-                [{"boxes_input": boxes, "scores_input": part} for boxes, part in pairs],
-                {
-                    "task": Task.DETECTION,
-                    "num_classes": classes,
-                    "scores": kind,
-                    "axis_order": axis_order,
-                    **choices,
-                },
+                heads,
+                detection_choices(classes, kind, axis_order) | choices,
                 score_tests(request, kind, scores),
                 witness=scores[0],
-                params=params | ({"score_activation": choices["activation"]} if kind == LOGITS else {}),
+                params=params | activation,
             )
