@@ -1,7 +1,7 @@
 """Saved tensors, and the options that go with them."""
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,7 +11,6 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array, Size
-from boxdecode.cli.files import read_labels
 from boxdecode.errors import BoxDecodeError
 from boxdecode.tensors.dtypes import bfloat16
 
@@ -53,52 +52,39 @@ def read_arrays(path: Path) -> dict[str, Array]:
     return {name: array.view(bfloat16()) if array.dtype == "V2" else array for name, array in arrays.items()}
 
 
-def stated(flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value not in (None, ())}
-
-
-def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
-    options = stated(flags)
-    if "labels" in options:
-        options["names"] = read_labels(options.pop("labels"))
-    if options.get("iou") == "none":
-        options["iou"] = None
-    options |= {name: dict(options[name]) for name in ("roles", "quantization") if name in options}
-    return options | {
-        name: next(iter(read_arrays(options[name]).values()), None)
-        for name in ("anchors", "priors")
-        if name in options
-    }
-
-
-def read_capture(paths: Sequence[Path], only: Sequence[str], flags: Mapping[str, Any]) -> Capture:
-    """Flags take precedence over the settings that the files hold."""
+def _read_all(paths: Sequence[Path]) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for path in paths:
         for name, array in read_arrays(path).items():
-            if arrays.setdefault(name, array) is not array:
-                raise BoxDecodeError(
-                    str(path), f"another file has a tensor named {name!r} too; give one frame's files"
-                )
-    tensors = {
-        name: array
-        for name, array in arrays.items()
-        if (any(fnmatchcase(name, pattern) for pattern in only) if only else name not in _SETTINGS)
-        and array.ndim >= 2
-        and not name.endswith(_QUANTIZATION)
-    }
+            if name in arrays:
+                reason = f"another file has a tensor named {name!r} too"
+                raise BoxDecodeError(str(path), f"{reason}; give one frame's files")
+            arrays[name] = array
+    return arrays
+
+
+def _is_tensor(name: str, array: Array, only: Sequence[str]) -> bool:
+    is_wanted = any(fnmatchcase(name, pattern) for pattern in only) if only else name not in _SETTINGS
+    return is_wanted and array.ndim >= 2 and not name.endswith(_QUANTIZATION)
+
+
+def _saved_options(arrays: Mapping[str, Array], tensors: Iterable[str]) -> dict[str, Any]:
+    options = {name: arrays[name].tolist() for name in _SETTINGS if name in arrays}
+    quantized = [name for name in tensors if name + _QUANTIZATION in arrays]
+    return options | {"quantization": {name: arrays[name + _QUANTIZATION].tolist() for name in quantized}}
+
+
+def read_capture(paths: Sequence[Path], only: Sequence[str], stated: Mapping[str, Any]) -> Capture:
+    """The stated options take precedence over those that the files hold."""
+    arrays = _read_all(paths)
+    tensors = {name: array for name, array in arrays.items() if _is_tensor(name, array, only)}
     if not tensors:
-        raise checks.refusal(
-            str(paths[0]), list(arrays), "none is a tensor to decode" + "; check --only" * bool(only)
-        )
-    options = {name: arrays[name].tolist() for name in _SETTINGS if name in arrays} | decoder_options(flags)
-    saved = {
-        name: arrays[name + _QUANTIZATION].tolist() for name in tensors if name + _QUANTIZATION in arrays
-    }
-    options["quantization"] = saved | options.get("quantization", {})
+        mend = "; check --only" if only else ""
+        raise checks.refusal(str(paths[0]), list(arrays), f"none is a tensor to decode{mend}")
+    saved = _saved_options(arrays, tensors)
+    options = {**saved, **stated, "quantization": saved["quantization"] | stated.get("quantization", {})}
     if "model_size" not in options:
-        raise BoxDecodeError(
-            "--model-size", "the files do not hold it; give the model's input size, such as 640x640"
-        )
+        reason = "the files do not hold it; give the model's input size, such as 640x640"
+        raise BoxDecodeError("--model-size", reason)
     sizes = [checks.size(name, arrays[name]) for name in _IMAGE_SIZES if name in arrays]
     return Capture(tensors, options, sizes[0] if sizes else None)

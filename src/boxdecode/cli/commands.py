@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from boxdecode.cli.flags import FILE, NEW_FILE, capture_flags, decoder_flags, pixels_flag, size
+from boxdecode.cli.flags import FILE, FOLDER, NEW_FILE, capture_flags, decoder_flags, pixels_flag, size
 
 _DTYPES = ("int8", "uint8", "int16", "uint16", "bfloat16", "float16", "float32")
+_DTYPE = click.Choice(_DTYPES)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -35,9 +36,7 @@ def decode(**arguments: Any) -> None:
 @boxdecode.command()
 @click.argument("model", type=FILE)
 @click.argument("photos", nargs=-1, required=True, type=Path)
-@click.option(
-    "--draw", type=click.Path(file_okay=False, path_type=Path), help="Save a picture of each result here."
-)
+@click.option("--draw", type=FOLDER, help="Save a picture of each result here.")
 @click.option("--out", type=NEW_FILE, help="Write the results here.  [default: standard output]")
 @click.option("--format", "form", type=click.Choice(["jsonl", "coco"]), default="jsonl", show_default=True)
 @pixels_flag
@@ -61,9 +60,7 @@ def inspect(**arguments: Any) -> int:
 
 
 @boxdecode.command()
-@click.option(
-    "--dtype", "dtypes", multiple=True, type=click.Choice(_DTYPES), help="Only these.  [default: all]"
-)
+@click.option("--dtype", "dtypes", multiple=True, type=_DTYPE, help="Only these.  [default: all]")
 def warm(dtypes: tuple[str, ...]) -> None:
     """Compile every kernel into the cache, as when building a device image."""
     from boxdecode.cli.report import with_progress

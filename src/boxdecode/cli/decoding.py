@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.checks import Size
+from boxdecode import wire as wire_format
+from boxdecode.checks import Array, Size
 from boxdecode.cli import device
-from boxdecode.cli.captures import decoder_options, read_capture
+from boxdecode.cli.captures import Capture, read_capture
 from boxdecode.cli.files import check_targets, read_photo, replacing, save_picture
+from boxdecode.cli.options import decoder_options, files_named
 from boxdecode.cli.report import as_record, print_detections
 from boxdecode.context import ExecutionContext
 from boxdecode.decoder import Decoder
@@ -18,6 +20,8 @@ from boxdecode.decoding.case import checked_names
 from boxdecode.decoding.pipeline import Pipeline
 from boxdecode.engine.binding import Wiring
 from boxdecode.errors import BoxDecodeError
+from boxdecode.params import Task
+from boxdecode.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.results.drawing import draw as draw_detections
 
@@ -31,10 +35,35 @@ def _image_size(given: Size | None, saved: Size | None) -> Size:
     return size
 
 
+def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
+    params = plan.params
+    if plan.recipe.level_areas is not None:
+        return wire_format.encode_rcnn(outputs, params.rcnn_per_level_topk or params.max_detections)
+    if params.task == Task.POSE:
+        return wire_format.encode_pose(outputs)
+    if params.task == Task.SEGMENTATION:
+        return wire_format.encode_masks(outputs)
+    return wire_format.encode_boxes(outputs)
+
+
+def _write_outputs(plan: Plan, outputs: Sequence[Array], save: Path | None, wire: Path | None) -> None:
+    if wire:
+        with replacing(wire) as file:
+            file.write(_payload(plan, outputs))
+    if save:
+        named: dict[str, Any] = dict(zip(_OUTPUT_NAMES, outputs, strict=False))
+        with replacing(save) as file:
+            np.savez_compressed(file, **named)
+
+
 def _decode_buffers(
-    files: Sequence[Path], layout: Path, size: Size | None, save: Path | None, wire: Path | None, flags: Any
+    files: Sequence[Path],
+    layout: Path,
+    options: dict[str, Any],
+    size: Size | None,
+    save: Path | None,
+    wire: Path | None,
 ) -> Detections:
-    options = decoder_options(flags)
     names = dict(enumerate(options.pop("names", ())))
     plan, offsets = device.read_layout(layout, options)
     buffers, transform = device.read_buffers(files, plan, offsets), plan.params.transform
@@ -46,14 +75,17 @@ def _decode_buffers(
     if save or wire:
         outputs = plan.allocate_outputs()
         ExecutionContext(plan).execute(buffers, outputs, image_size=size, transform=transform)
-        if wire:
-            with replacing(wire) as file:
-                file.write(device.payload(plan, outputs))
-        if save:
-            named: dict[str, Any] = dict(zip(_OUTPUT_NAMES, outputs, strict=False))
-            with replacing(save) as file:
-                np.savez_compressed(file, **named)
+        _write_outputs(plan, outputs, save, wire)
     return found
+
+
+def _decode_capture(capture: Capture, size: Size | None, *, is_size_stated: bool) -> Detections:
+    if size and not is_size_stated and capture.image_size not in (None, size):
+        reason = f"it is {size}, but the capture is of an image of {capture.image_size}"
+        mend = "if it is the right photo, give its size with --image-size too"
+        raise BoxDecodeError("--image", f"{reason}; {mend}")
+    decoder = Decoder.from_outputs(capture.tensors, **capture.options)
+    return decoder(capture.tensors, image_size=_image_size(size, capture.image_size))
 
 
 def decode_files(
@@ -71,27 +103,17 @@ def decode_files(
     if draw and not image:
         raise BoxDecodeError("--draw", "it needs the photo; give --image too")
     if (save or wire) and not layout:
-        raise BoxDecodeError(
-            "--save" if save else "--wire", "it writes the lifecycle's outputs, so it needs --layout"
-        )
-    check_targets(
-        [draw, save, wire], [*files, image, layout, flags["labels"], flags["anchors"], flags["priors"]]
-    )
+        reason = "it writes the lifecycle's outputs, so it needs --layout"
+        raise BoxDecodeError("--save" if save else "--wire", reason)
+    check_targets([draw, save, wire], [*files, image, layout, *files_named(flags)])
     photo = read_photo(image) if image else None
     if photo and image_size not in (None, photo.size):
         raise BoxDecodeError("--image-size", f"got {image_size}, but the photo is {photo.size}; leave it out")
-    size = photo.size if photo else image_size
+    size, options = photo.size if photo else image_size, decoder_options(flags)
     if layout:
-        found = _decode_buffers(files, layout, size, save, wire, flags)
+        found = _decode_buffers(files, layout, options, size, save, wire)
     else:
-        capture = read_capture(files, only, flags)
-        if photo and not image_size and capture.image_size not in (None, size):
-            mend = "if it is the right photo, give its size with --image-size too"
-            raise BoxDecodeError(
-                "--image", f"it is {size}, but the capture is of an image of {capture.image_size}; {mend}"
-            )
-        decoder = Decoder.from_outputs(capture.tensors, **capture.options)
-        found = decoder(capture.tensors, image_size=_image_size(size, capture.image_size))
+        found = _decode_capture(read_capture(files, only, options), size, is_size_stated=bool(image_size))
     if draw:
         save_picture(draw_detections(photo, found), draw)
     if as_json:

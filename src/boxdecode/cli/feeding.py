@@ -34,17 +34,24 @@ def open_model(path: Path, options: dict[str, Any]) -> tuple[OnnxModel, dict[str
     return model, options | {"model_size": size}
 
 
+def _pixel_convention(model: OnnxModel, export: str, stated: str | None) -> str:
+    usual = _USUAL_PIXELS.get(export, "unit")
+    allowed = list(_PIXELS)
+    if model.dtype == np.uint8:
+        allowed = ["raw", "bgr"]
+        usual = usual if usual in allowed else "raw"
+    pixels = stated or usual
+    if pixels is None or pixels not in allowed:
+        raise BoxDecodeError("--pixels", f"say what values this model takes: {', '.join(allowed)}")
+    return pixels
+
+
 def feeder(model: OnnxModel, decoder: Decoder, pixels: str | None) -> Callable[[Any], tuple[Any, Transform]]:
     """A function from a photo to the model's outputs and the transform."""
-    takes_bytes, params = model.dtype == np.uint8, decoder.plan.params
-    usual = _USUAL_PIXELS.get(decoder.export, "unit")
-    pixels = pixels or ("raw" if takes_bytes and usual != "bgr" else usual)
-    if pixels is None or (takes_bytes and pixels not in ("raw", "bgr")):
-        allowed = ("raw", "bgr") if takes_bytes else _PIXELS
-        raise BoxDecodeError("--pixels", f"say what values this model takes: {', '.join(allowed)}")
+    convert, params = _PIXELS[_pixel_convention(model, decoder.export, pixels)], decoder.plan.params
 
     def feed(photo: Any) -> tuple[Any, Transform]:
         canvas, transform = letterbox(photo, params.model_input_size, str(params.resize))
-        return model.run(_PIXELS[pixels](canvas)), transform
+        return model.run(convert(canvas)), transform
 
     return feed

@@ -3,7 +3,7 @@
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -16,32 +16,28 @@ TEXT_LIMIT = 2**23
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    is_too_long = path.stat().st_size > limit
-    with path.open("rb") as file:
-        data = b"" if is_too_long else file.read(limit + 1)  # A pipe has no size to look at.
-    if is_too_long or len(data) > limit:
-        raise BoxDecodeError(
-            str(path), f"it is longer than the limit of {limit:,} bytes; check that it is the right file"
-        )
-    return data
+    if path.stat().st_size <= limit:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)  # A pipe has no size to look at.
+        if len(data) <= limit:
+            return data
+    reason = f"it is longer than the limit of {limit:,} bytes"
+    raise BoxDecodeError(str(path), f"{reason}; check that it is the right file")
 
 
 def read_text(path: Path) -> str:
-    try:
+    with suppress(UnicodeDecodeError):
         text = read_bytes(path, TEXT_LIMIT).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise BoxDecodeError(str(path), "it is not UTF-8 text; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        if "\0" not in text:  # UTF-16 without a byte order mark decodes, but is full of these.
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise BoxDecodeError(str(path), "it is not UTF-8 text; save it as UTF-8")
 
 
 def read_labels(path: Path) -> list[str]:
     names = [line.strip() for line in read_text(path).rstrip().split("\n")]
     if not all(names):
-        raise BoxDecodeError(
-            str(path), f"line {names.index('') + 1} is empty; give one class name on each line"
-        )
+        reason = f"line {names.index('') + 1} is empty; give one class name on each line"
+        raise BoxDecodeError(str(path), reason)
     return names
 
 
@@ -50,11 +46,11 @@ def read_photo(path: Path) -> Image.Image:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
             return as_rgb(ImageOps.exif_transpose(photo))
+    except UnidentifiedImageError as error:
+        raise BoxDecodeError(str(path), "cannot read this photo: it is no known image format") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "it is no known image format" if isinstance(error, UnidentifiedImageError) else error
-        raise BoxDecodeError(
-            str(path), f"cannot read this photo: {getattr(reason, 'strerror', None) or reason}"
-        ) from error
+        reason = getattr(error, "strerror", None) or error
+        raise BoxDecodeError(str(path), f"cannot read this photo: {reason}") from error
 
 
 def file_identity(path: Path) -> object:
@@ -73,22 +69,27 @@ def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None])
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file gets its new content only once all of it is written."""
-    is_stream = path.exists() and not path.is_file()
-    draft = path if is_stream else path.resolve().with_name(f".{uuid.uuid4().hex}.tmp")
+def _draft_of(path: Path) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
             if path.is_file():
                 draft.chmod(path.stat().st_mode)
             yield file
-        if not is_stream:
-            draft.replace(path.resolve())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """The file gets its new content only once all of it is written."""
+    is_stream = path.exists() and not path.is_file()
+    try:
+        with path.open("wb") if is_stream else _draft_of(path.resolve()) as file:
+            yield file
     except OSError as error:
         raise BoxDecodeError(str(path), f"cannot write it: {error.strerror or error}") from error
-    finally:
-        if not is_stream:
-            draft.unlink(missing_ok=True)
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:

@@ -19,9 +19,8 @@ Item = TypeVar("Item")
 def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, redirect_stdout=False, transient=console.is_terminal
-    ) as progress:
+    progress = Progress(*columns, console=console, redirect_stdout=False, transient=console.is_terminal)
+    with progress:
         yield from progress.track(items, description=description)
 
 
@@ -34,19 +33,18 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_c
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console()
-    console.width = console.width if console.is_terminal else 1000
+    if not console.is_terminal:
+        console.width = 1000  # so that no row of a file or a pipe is folded
     console.print(table)
 
 
 def print_detections(found: Detections) -> None:
     columns: dict[str, Iterable[object]] = {
         "class": found.class_name,
-        "score": (f"{n:.3f}" for n in found.confidence),
+        "score": [f"{score:.3f}" for score in found.confidence],
     }
-    columns |= {
-        name: [f"{n:.1f}" for n in corner]
-        for name, corner in zip(("x1", "y1", "x2", "y2"), found.xyxy.T, strict=True)
-    }
+    for name, values in zip(("x1", "y1", "x2", "y2"), found.xyxy.T, strict=True):
+        columns[name] = [f"{value:.1f}" for value in values]
     if found.level is not None:
         columns["level"] = found.level
     if found.keypoints is not None:
@@ -59,14 +57,10 @@ def print_detections(found: Detections) -> None:
 
 
 def as_record(found: Detections) -> dict[str, Any]:
-    columns = {"class_id": found.class_id, "confidence": found.confidence, "xyxy": found.xyxy}
-    columns |= {
-        name: array
-        for name, array in (("level", found.level), ("keypoints", found.keypoints))
-        if array is not None
-    }
-    lists = {"class_name": found.class_name} | {name: array.tolist() for name, array in columns.items()}
+    arrays = {name: getattr(found, name) for name in ("class_id", "confidence", "xyxy", "level", "keypoints")}
+    columns: dict[str, list[Any]] = {"class_name": found.class_name}
+    columns |= {name: array.tolist() for name, array in arrays.items() if array is not None}
     if masks := [coco.run_lengths(crop, found.image_size) for crop in found.mask_crops()]:
-        lists["mask"] = masks
-    rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+        columns["mask"] = masks
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {"image_size": found.image_size, "detections": rows}

@@ -1,0 +1,29 @@
+"""From the values of the flags to the keywords of `Decoder`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from boxdecode.cli.captures import read_arrays
+from boxdecode.cli.files import read_labels
+
+_ARRAY_FLAGS = ("anchors", "priors")
+
+
+def files_named(flags: Mapping[str, Any]) -> list[Path]:
+    return [flags[name] for name in ("labels", *_ARRAY_FLAGS) if flags[name]]
+
+
+def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in flags.items() if value not in (None, ())}
+    if "labels" in options:
+        options["names"] = read_labels(options.pop("labels"))
+    if options.get("iou") == "none":
+        options["iou"] = None
+    for name in ("roles", "quantization"):
+        if name in options:
+            options[name] = dict(options[name])
+    for name in _ARRAY_FLAGS:
+        if name in options:
+            options[name] = next(iter(read_arrays(options[name]).values()), None)
+    return options
