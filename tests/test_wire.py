@@ -67,6 +67,7 @@ def test_proposals_are_grouped_in_order_and_come_back_as_fp16():
         ("payload.count", lambda: wire.decode_boxes(b"\3" + BOXES[1:], 2)),
         ("payload.count", lambda: wire.decode_rcnn(b"\xff" * 64, 1)),
         ("capacity", lambda: wire.decode_masks(BOXES, 2**40)),
+        ("per_level", lambda: wire.decode_rcnn(bytes(64), 0)),
         ("outputs", lambda: wire.encode_pose(outputs())),
         ("outputs", lambda: wire.encode_boxes([outputs()[n] for n in (0, 2, 1, 3)])),
         ("outputs[0]", lambda: wire.encode_boxes(outputs(boxes=[(0, 0, -1, 1)] * 2))),

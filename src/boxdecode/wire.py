@@ -173,7 +173,7 @@ def encode_rcnn(outputs: Sequence[Array], per_level: int) -> bytes:
 
 
 def decode_rcnn(payload: Any, per_level: int) -> list[Proposals]:
-    per_level = checks.whole("capacity", per_level, 1, QUOTA_LIMIT)
+    per_level = checks.whole("per_level", per_level, 1, QUOTA_LIMIT)
     layout, levels = _level_layout(per_level), []
     for level in _sized_bytes(payload, per_level, LEVELS * layout.itemsize).view(layout):
         records = level["records"][: checks.whole("payload.count", level["count"], 0, per_level)]

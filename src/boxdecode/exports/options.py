@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.params import BOX_FORMATS, Mode, Task
-from boxdecode.planning.admission import CLASS_LIMIT, checked_anchors
+from boxdecode.planning.admission import CLASS_LIMIT, checked_anchors, checked_priors
 from boxdecode.transform import Resize
 
 LOGITS, PROBABILITIES = "logits", "probabilities"
@@ -106,6 +106,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "box_format": lambda field, value: checks.choice(field, value, BOX_FORMATS),
     "activation": lambda field, value: checks.choice(field, value, ("sigmoid", "softmax")),
     "anchors": checked_anchors,
+    "priors": checked_priors,
     "classes": lambda field, value: checks.items(field, value, "a list of class ids"),
     "confidence": checks.fraction,
     "iou": _iou,
@@ -127,6 +128,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
         if name not in known:
             nearest = " or ".join(get_close_matches(name, known, n=2, cutoff=0))
             raise BoxDecodeError(name, f"there is no such option; is it {nearest}?")
-    options = Options(**given)
-    checked = {name: _checked(name, value) for name, value in vars(options).items() if value is not None}
-    return replace(options, **checked)
+    checked = {name: _checked(name, given[name]) for name in known if given.get(name) is not None}
+    if given.get("iou", "auto") is None:  # For every other option, None means the default.
+        checked["iou"] = None
+    return Options(**checked)

@@ -115,4 +115,6 @@ def checked_outputs(arrays: Mapping[Key, Array | None], options: Options) -> lis
             raise checks.refusal(output_field(key), array.shape, f"give 1 to {_ELEMENT_LIMIT:,} elements")
         quantization = _quantization(key, quantizations.get(key), array)
         outputs.append(Output(index, key, array, quantization, roles.get(key)))
+    if not outputs:
+        raise BoxDecodeError("roles", "every output is to be ignored; leave some to decode")
     return outputs

@@ -1,0 +1,28 @@
+"""Options that are left open, or that leave nothing to read."""
+
+from dataclasses import fields
+
+import numpy as np
+
+import boxdecode as bd
+from boxdecode.exports.options import Options
+from tests.support.small import one_cell, refused
+
+OUTPUTS = one_cell((8, 8), 1, 1, [1] * 4)
+
+
+def test_none_means_the_default():
+    unstated = {field.name: None for field in fields(Options) if field.name not in ("model_size", "iou")}
+    decoder = bd.Decoder.from_outputs(OUTPUTS, (64, 64), **unstated)
+    assert repr(decoder) == repr(bd.Decoder.from_outputs(OUTPUTS, (64, 64)))
+
+
+def test_some_output_must_be_left_to_decode():
+    with refused("roles", "every output"):
+        bd.Decoder.from_outputs(OUTPUTS, (64, 64), roles=["ignore", "ignore"])
+
+
+def test_priors_must_be_rows():
+    outputs = [np.zeros((1, 7, channels), np.float32) for channels in (4, 3)]
+    with refused("priors", "rows"):
+        bd.Decoder.from_outputs(outputs, (64, 64), export="ssd", priors=5)
