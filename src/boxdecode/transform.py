@@ -17,10 +17,9 @@ class Resize(StrEnum):
 def _pair(field: str, value: Any, least: float) -> tuple[float, float]:
     if not hasattr(value, "__len__"):
         value = value, value
-    x, y = checks.items(field, value, "a number, or one for x and one for y", 2)
-    return checks.number(field, x, least, checks.SIDE_LIMIT), checks.number(
-        field, y, least, checks.SIDE_LIMIT
-    )
+    parts = checks.items(field, value, "a number, or one for x and one for y", 2)
+    x, y = (checks.number(field, part, least, checks.SIDE_LIMIT) for part in parts)
+    return x, y
 
 
 @dataclass(frozen=True, init=False)

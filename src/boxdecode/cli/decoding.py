@@ -109,7 +109,8 @@ def decode_files(
     photo = read_photo(image) if image else None
     if photo and image_size not in (None, photo.size):
         raise BoxDecodeError("--image-size", f"got {image_size}, but the photo is {photo.size}; leave it out")
-    size, options = photo.size if photo else image_size, decoder_options(flags)
+    size = photo.size if photo else image_size
+    options = decoder_options(flags)
     if layout:
         found = _decode_buffers(files, layout, options, size, save, wire)
     else:

@@ -150,7 +150,6 @@ class OnnxModel:
         """The outputs for a black frame, which settle what the metadata does not."""
         width, height = size
         channels = _fixed(self._image.shape[3 if self._is_channels_last else 1], otherwise=3)
-        checks.within_byte_limit(
-            "model_size", 16 * width * height, "the model's input", "give a smaller size"
-        )
+        needed = 16 * width * height
+        checks.within_byte_limit("model_size", needed, "the model's input", "give a smaller size")
         return self.run(np.zeros((height, width, channels), self.dtype))

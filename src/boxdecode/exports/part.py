@@ -62,12 +62,12 @@ class Part:
 
 
 def _with_rank(output: Output, rank: int, axis_order: str) -> Part | None:
-    """The output without its leading axes of length 1, if that leaves this many."""
+    """Channels last, and without its leading axes of length 1, if that leaves this many."""
     spare = output.array.ndim - rank
-    if spare < 0 or any(length != 1 for length in output.array.shape[:spare]):
+    if spare < 0 or output.array.shape[:spare] != (1,) * spare:
         return None
-    part = Part(output).at(*[0] * spare)
-    return part.then(lambda array: np.moveaxis(array, 0, -1)) if axis_order == CHANNELS_FIRST else part
+    axes = (*range(1, rank), 0) if axis_order == CHANNELS_FIRST else range(rank)
+    return Part(output, lambda array: array[(0,) * spare].transpose(axes))
 
 
 def as_grid(output: Output, axis_order: str) -> Part | None:

@@ -36,9 +36,8 @@ def output_specs(params: Params, recipe: Recipe, basis: Port | None) -> tuple[Te
 
 def _is_dense(field: str, spec: TensorSpec, shape: tuple[int, ...], itemsize: int) -> bool:
     strides, dense = checked_strides(field, spec, shape, itemsize), dense_strides(shape, itemsize)
-    return spec.layout is None and all(
-        length == 1 or step == needed for length, step, needed in zip(shape, strides, dense, strict=True)
-    )
+    axes = zip(shape, strides, dense, strict=True)
+    return spec.layout is None and all(length == 1 or step == needed for length, step, needed in axes)
 
 
 def check_outputs(outputs: Any, needed: Sequence[TensorSpec]) -> None:

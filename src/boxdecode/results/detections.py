@@ -83,9 +83,8 @@ class Detections:
         import supervision
 
         data = {"class_name": np.array(self.class_name, str)}
-        return supervision.Detections(
-            self.xyxy.copy(), self.mask, self.confidence.copy(), self.class_id.astype(int), data=data
-        )
+        xyxy, confidence = self.xyxy.copy(), self.confidence.copy()
+        return supervision.Detections(xyxy, self.mask, confidence, self.class_id.astype(int), data=data)
 
     def to_supervision_keypoints(self) -> Any:
         """A `supervision.KeyPoints`."""

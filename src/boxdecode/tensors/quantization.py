@@ -54,7 +54,6 @@ def checked_quantization(field: str, entry: Any, dtype: np.dtype[Any]) -> Quanti
     if isinstance(zero_point, float | np.floating) and float(zero_point).is_integer():
         zero_point = int(zero_point)
     codes = np.iinfo(dtype)
-    return Quantization(
-        float(np.float32(checks.number(f"{field}.scale", scale, _LEAST_SCALE, _GREATEST_SCALE))),
-        checks.whole(f"{field}.zero_point", zero_point, codes.min, codes.max),
-    )
+    scale = checks.number(f"{field}.scale", scale, _LEAST_SCALE, _GREATEST_SCALE)
+    zero_point = checks.whole(f"{field}.zero_point", zero_point, codes.min, codes.max)
+    return Quantization(float(np.float32(scale)), zero_point)
