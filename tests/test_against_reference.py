@@ -11,6 +11,7 @@ from tests.support.shared import capture
 from tests.support.storage import DEVICE_DTYPES, DTYPES, LAYOUTS
 
 SEEDS = st.integers(0, 2**32)
+MODES_AND_DTYPES = [("device", dtype) for dtype in DEVICE_DTYPES] + [("general", dtype) for dtype in DTYPES]
 
 
 @pytest.mark.parametrize(("profile", "task", "mode"), CASES)
@@ -25,10 +26,8 @@ def test_awkward_frames_in_mixed_dtypes_and_layouts(profile, task, mode, seed):
 @pytest.mark.parametrize("task", ["detection", "segmentation"])
 def test_one_dtype_in_every_layout(task, dtype):
     rng = np.random.default_rng(1)
-    found = [
-        random_scenario(rng, "yolo_dfl_v1", task, "general", [dtype]).check(rng, LAYOUTS) for _ in range(6)
-    ]
-    assert sum(found) > 0
+    scenarios = (random_scenario(rng, "yolo_dfl_v1", task, "general", [dtype]) for _ in range(6))
+    assert sum(scenario.check(rng, LAYOUTS) for scenario in scenarios) > 0
 
 
 @pytest.mark.parametrize("dtype", DEVICE_DTYPES)
@@ -51,9 +50,7 @@ def test_the_basis_has_a_dtype_of_its_own(coefficients, dtype):
     assert scenario.check(rng, LAYOUTS) == 3
 
 
-@pytest.mark.parametrize(
-    ("mode", "dtype"), [("device", d) for d in DEVICE_DTYPES] + [("general", d) for d in DTYPES]
-)
+@pytest.mark.parametrize(("mode", "dtype"), MODES_AND_DTYPES)
 @pytest.mark.parametrize(
     ("model", "profile", "task", "threshold"),
     [
@@ -67,8 +64,10 @@ def test_real_frames(model, profile, task, threshold, mode, dtype):
     frame, roles = capture(f"{model}__bus"), ("box", "cls") if task == "detection" else ("box", "cls", "aux")
     tensors = [frame[f"{role}{level}"] for level in range(3) for role in roles]
     starts = range(0, len(tensors), len(roles))
+    if task == "segmentation":
+        tensors.append(frame["proto"])
     scenario = encoded(
-        tensors + [frame.get("proto")] * (task == "segmentation"),
+        tensors,
         dtype,
         profile=profile,
         task=task,

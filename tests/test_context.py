@@ -18,10 +18,7 @@ from tests.support.storage import LAYOUTS, guarded_bytes, guarded_like, store
 
 class Runner:
     def __init__(self, scenario):
-        self.inputs = scenario.arrays
-        self.plan = bd.check_inference(
-            [bd.TensorSpec.of(array) for array in self.inputs], None, scenario.params
-        )
+        self.inputs, self.plan = scenario.arrays, scenario.plan()
         self.context, self.outputs = bd.ExecutionContext(self.plan), self.plan.allocate_outputs()
 
     def __call__(self, inputs=None, **keywords):
@@ -31,9 +28,9 @@ class Runner:
 
 def detection(sides=(8,), classes=4, seed=0, **params):
     rng = np.random.default_rng(seed)
-    tensors = [
-        values for n in sides for values in (rng.uniform(0, 2, (n, n, 4)), rng.normal(-3, 2, (n, n, classes)))
-    ]
+    tensors = []
+    for side in sides:
+        tensors += [rng.uniform(0, 2, (side, side, 4)), rng.normal(-3, 2, (side, side, classes))]
     heads = [bd.Head(2 * level, 2 * level + 1) for level in range(len(sides))]
     sizes = {"model_input_size": (640, 640), "original_image_size": (640, 480), "num_classes": classes}
     return encoded(tensors, "float32", profile="yolo26_v1", heads=heads, **sizes | params)
@@ -90,13 +87,11 @@ def test_wrong_counts_and_shared_memory_are_refused(run):
 
 
 def test_bytes_of_any_kind_and_alignment_will_do(run):
+    def misaligned(data):
+        return np.frombuffer(b"x" + data + b"y", np.int8)[1:]
+
     expected = run()
-    for convert in (
-        bytes,
-        bytearray,
-        memoryview,
-        lambda data: np.frombuffer(b"x" + data + b"y", np.int8)[1:],
-    ):
+    for convert in (bytes, bytearray, memoryview, misaligned):
         assert run([convert(array.tobytes()) for array in run.inputs]) == expected
     assert run(run.plan.split(b"".join(array.tobytes() for array in run.inputs))) == expected
     assert run([array[None, None].view(np.recarray) for array in run.inputs]) == expected
@@ -110,19 +105,13 @@ def test_a_broadcast_port_can_be_planned_for():
 
 def test_the_image_can_change_for_one_call(run):
     usual, wide = run(), Runner(detection(original_image_size=(1920, 1080)))()
-    assert (
-        run(image_size=(1920, 1080))
-        == run(transform=bd.Transform((1920, 1080), 1 / 3, (0, 140)))
-        == wide
-        != usual
-    )
+    transform = bd.Transform((1920, 1080), 1 / 3, (0, 140))
+    assert run(image_size=(1920, 1080)) == run(transform=transform) == wide != usual
     assert run() == usual
-    for field, keywords in [
-        ("image_size", {"image_size": (640.0, 480)}),
-        ("transform", {"transform": (1, 0)}),
-    ]:
-        with refused(field):
-            run(**keywords)
+    with refused("image_size"):
+        run(image_size=(640.0, 480))
+    with refused("transform"):
+        run(transform=(1, 0))
     with refused("image_size", "no original_image_size"):
         Runner(detection(original_image_size=None))()
 
@@ -163,26 +152,15 @@ def peak_bytes(work):
 
 
 def test_execute_neither_allocates_nor_compiles_nor_starts_a_thread():
-    run = Runner(
-        rcnn_scenario(
-            rcnn_tensors(np.random.default_rng(0)),
-            "int8",
-            detection_threshold=0,
-            max_detections=4000,
-            rcnn_per_level_topk=1000,
-        )
-    )
-    before = (
-        compiler._entry.cache_info().misses,
-        compiler._routine.cache_info().misses,
-        threading.active_count(),
-    )
+    def compilations_and_threads():
+        misses = compiler._entry.cache_info().misses, compiler._routine.cache_info().misses
+        return misses, threading.active_count()
+
+    settings = {"detection_threshold": 0, "max_detections": 4000, "rcnn_per_level_topk": 1000}
+    run = Runner(rcnn_scenario(rcnn_tensors(np.random.default_rng(0)), "int8", **settings))
+    before = compilations_and_threads()
     assert peak_bytes(lambda: run.context.execute(run.inputs, run.outputs)) < 4096
-    assert before == (
-        compiler._entry.cache_info().misses,
-        compiler._routine.cache_info().misses,
-        threading.active_count(),
-    )
+    assert compilations_and_threads() == before
 
 
 def test_scratch_is_small_and_within_what_the_plan_says():

@@ -8,70 +8,54 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import boxdecode as bd
-from tests.support.small import refused
+from tests.support.small import detect, refused
 
 MODEL = (64, 48)
 
 
-def segmented(seed=0, count=9, classes=80, **keywords):
+def segmented(seed=0, count=9, classes=80, names=None, **image):
     """Detections with ragged masks, and the tensors they came from."""
     rng = np.random.default_rng(seed)
-    columns = [
-        rng.uniform(0, MODEL, (count, 2)),
-        rng.uniform(1, 70, (count, 2)),
-        np.eye(classes)[-1 - np.arange(count) % classes] * np.linspace(0.9, 0.3, count)[:, None],
-    ]
-    outputs = [
-        np.hstack([*columns, rng.normal(size=(count, 16))]).astype(np.float32),
-        rng.normal(0.2, 1, (12, 16, 16)).astype(np.float32),
-    ]
-    options = {
-        "export": "ultralytics",
-        "axis_order": "channels_last",
-        "iou": None,
-        "names": keywords.pop("names", None),
-    }
-    return bd.Decoder.from_outputs(outputs, MODEL, **options)(
-        outputs, **keywords or {"image_size": (160, 100)}
-    ), outputs
+    centres, sizes = rng.uniform(0, MODEL, (count, 2)), rng.uniform(1, 70, (count, 2))
+    scores = np.eye(classes)[-1 - np.arange(count) % classes] * np.linspace(0.9, 0.3, count)[:, None]
+    rows = np.hstack([centres, sizes, scores, rng.normal(size=(count, 16))])
+    outputs = [np.float32(rows), np.float32(rng.normal(0.2, 1, (12, 16, 16)))]
+    options = {"export": "ultralytics", "axis_order": "channels_last", "iou": None, "names": names}
+    decoder = bd.Decoder.from_outputs(outputs, MODEL, **options)
+    return decoder(outputs, **image or {"image_size": (160, 100)}), outputs
 
 
 def posed():
     outputs = [np.float32([[30, 20, 40, 30, 0.9, *np.tile([25, 15, 0.8], 17)]])]
-    return bd.Decoder.from_outputs(outputs, MODEL, export="ultralytics", task="pose", axis_order="nhwc")(
-        outputs, image_size=MODEL
-    )
+    return detect(outputs, MODEL, export="ultralytics", task="pose", axis_order="nhwc")
+
+
+def bilinear(logits, transform):
+    """The basis's logits at the centre of each of the image's pixels."""
+    axes = zip(transform.image_size, transform.scale, transform.offset, strict=True)
+    columns, lines = (((np.arange(side) + 0.5) * scale + offset) / 4 - 0.5 for side, scale, offset in axes)
+    across = [np.interp(columns, range(16), row) for row in logits]
+    return np.transpose([np.interp(lines, range(12), column) for column in np.transpose(across)])
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_masks_are_bilinear_samples_of_the_logits_inside_each_box(seed):
     rng = np.random.default_rng(seed)
     size = tuple(rng.integers(1, rng.choice([12, 400]), 2).tolist())
-    transform = (
-        bd.Transform.fit(size, MODEL, rng.choice(list(bd.Resize)))
-        if seed % 4
-        else bd.Transform(size, rng.uniform(0.1, 3, 2), rng.uniform(-9, 9, 2))
-    )
+    if seed % 4:
+        transform = bd.Transform.fit(size, MODEL, rng.choice(list(bd.Resize)))
+    else:
+        transform = bd.Transform(size, rng.uniform(0.1, 3, 2), rng.uniform(-9, 9, 2))
     found, (rows, basis) = segmented(seed, transform=transform)
-    pixels = [np.arange(side) for side in size]
-    columns, lines = (
-        ((p + 0.5) * scale + offset) / 4 - 0.5
-        for p, scale, offset in zip(pixels, transform.scale, transform.offset, strict=True)
-    )
-    for mask, (left, top, right, bottom), coefficients, crop in zip(
-        found.mask, found.xyxy, rows[:, -16:], found.mask_crops(), strict=True
-    ):
-        across = [np.interp(columns, range(16), row) for row in basis @ coefficients]
-        logits = np.transpose([np.interp(lines, range(12), column) for column in np.transpose(across)])
-        inside = (
-            ((top <= pixels[1]) & (pixels[1] < bottom))[:, None] & (left <= pixels[0]) & (pixels[0] < right)
-        )
+    x, y = np.arange(size[0]), np.arange(size[1])[:, None]
+    for mask, box, row, crop in zip(found.mask, found.xyxy, rows, found.mask_crops(), strict=True):
+        left, top, right, bottom = box
+        inside = (left <= x) & (x < right) & (top <= y) & (y < bottom)
+        logits = bilinear(basis @ row[-16:], transform)
         assert np.abs(logits[mask != (inside & (logits > 0))]).max(initial=0) < 1e-5
-        assert (
-            crop.pixels.sum()
-            == mask.sum()
-            == (mask[crop.y :, crop.x :][: len(crop.pixels), : crop.pixels.shape[1]] & crop.pixels).sum()
-        )
+        height, width = crop.pixels.shape
+        window = mask[crop.y : crop.y + height, crop.x : crop.x + width]
+        assert crop.pixels.sum() == mask.sum() == (window & crop.pixels).sum()
 
 
 def test_a_result_stays_small_and_outlives_the_runtimes_buffers():
@@ -117,19 +101,16 @@ def test_supervision():
 def test_run_lengths_are_those_of_pycocotools(size):
     found, _ = segmented(count=30, image_size=size)
     for record, mask in zip(found.to_coco(1), found.mask, strict=True):
-        assert (
-            record["segmentation"]["counts"].encode() == coco_masks.encode(np.asfortranarray(mask))["counts"]
-        )
+        expected = coco_masks.encode(np.asfortranarray(mask))
+        assert record["segmentation"]["counts"].encode() == expected["counts"]
 
 
 @pytest.mark.parametrize("kind", ["bbox", "segm", "keypoints"])
 def test_records_score_perfectly_against_themselves(kind):
     found = posed() if kind == "keypoints" else segmented(count=4, image_size=(128, 96))[0]
     truth = COCO()
-    annotations = [
-        r | {"id": n + 1, "area": 900, "iscrowd": 0, "num_keypoints": 17}
-        for n, r in enumerate(found.to_coco(7))
-    ]
+    extras = {"area": 900, "iscrowd": 0, "num_keypoints": 17}
+    annotations = [record | extras | {"id": n} for n, record in enumerate(found.to_coco(7), start=1)]
     truth.dataset = {
         "info": {},
         "images": [{"id": 7, "width": 128, "height": 96}],
@@ -138,7 +119,9 @@ def test_records_score_perfectly_against_themselves(kind):
     }
     truth.createIndex()
     evaluation = COCOeval(truth, truth.loadRes(found.to_coco(7)), kind)
-    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
     assert evaluation.stats[0] == pytest.approx(1)
 
 
@@ -156,13 +139,8 @@ def test_drawing_shows_masks_and_skeletons():
     tinted = np.asarray(bd.draw(np.zeros((100, 160, 3), np.uint8), found)).any(axis=2)
     assert tinted[found.mask[0]].all() and not tinted.all()
     assert bd.draw(np.zeros((48, 64, 3), np.uint8), posed()[:1]).size == MODEL
-    person = bd.Detections(
-        np.float32([[0, 0, 199, 199]]),
-        np.float32([1]),
-        np.int32([0]),
-        (200, 200),
-        keypoints=np.zeros((1, 17, 3)),
-    )
+    person = bd.Detections(np.float32([[0, 0, 199, 199]]), np.float32([1]), np.int32([0]), (200, 200))
+    person.keypoints = np.zeros((1, 17, 3))
     person.keypoints[0, 5:7] = (50, 100, 1), (150, 100, 1)
     assert any(bd.draw(np.zeros((200, 200), np.uint8), person).getpixel((100, 100)))
     with refused("image"):

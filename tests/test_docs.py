@@ -25,18 +25,13 @@ MODEL = "models/yolov8n-seg_int8.onnx"
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_each_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, target in (
-        ("model.onnx", shared_path(MODEL)),
-        ("photos", shared_path("photos")),
-        ("examples", ROOT / "examples"),
-    ):
-        Path(name).symlink_to(target)
+    Path("model.onnx").symlink_to(shared_path(MODEL))
+    Path("photos").symlink_to(shared_path("photos"))
+    Path("examples").symlink_to(ROOT / "examples")
     frame = np.asarray(Image.open("examples/coffee.png").convert("RGB"))
     tensor = bd.letterbox(frame, (320, 320))[0].transpose(2, 0, 1)[None].astype(np.float32) / 255
-    names = {
-        "frame": frame,
-        "outputs": onnxruntime.InferenceSession("model.onnx").run(None, {"images": tensor}),
-    }
+    outputs = onnxruntime.InferenceSession("model.onnx").run(None, {"images": tensor})
+    names = {"frame": frame, "outputs": outputs}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "python":
             exec(code, names)
@@ -60,19 +55,9 @@ def test_the_pose_example(capsys):
 
 def test_the_ray_example(tmp_path):
     pytest.importorskip("ray.data")
-    command = [
-        sys.executable,
-        ROOT / "examples/ray_data.py",
-        shared_path(MODEL),
-        shared_path("photos"),
-        tmp_path,
-    ]
-    subprocess.run(
-        command,
-        check=True,
-        timeout=240,
-        env=os.environ | {"RAY_ADDRESS": "local", "RAY_USAGE_STATS_ENABLED": "0"},
-    )
+    command = [sys.executable, ROOT / "examples/ray_data.py", shared_path(MODEL), shared_path("photos")]
+    environment = os.environ | {"RAY_ADDRESS": "local", "RAY_USAGE_STATS_ENABLED": "0"}
+    subprocess.run([*command, tmp_path], check=True, timeout=240, env=environment)
     records = [json.loads(line) for path in tmp_path.glob("*.json") for line in path.read_text().splitlines()]
     found = {(Path(record["image_id"]).stem, record["category_id"]) for record in records}
     assert found >= {("astronaut", 1), ("chelsea", 17), ("coffee", 47)}

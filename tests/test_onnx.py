@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 import boxdecode as bd
-from tests.support.models import write_model
+from tests.support.exports import nchw
+from tests.support.models import BOX, write_model
 from tests.support.shared import shared_path
-from tests.support.small import refused
+from tests.support.small import detect, refused
 
 MODELS = ["yolov8n_384x640", "yolo11n-pose", "yolo26n-seg_end2end", "yolov8n-seg_int8"]
 
@@ -21,6 +22,10 @@ def publishers_canvas(photo, model_size):
     return exact
 
 
+def mask_ious(ours, theirs):
+    return (ours & theirs).sum(axis=(1, 2)) / (ours | theirs).sum(axis=(1, 2))
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_real_exports_give_the_publishers_results(name):
     path, expected = shared_path(f"models/{name}.onnx"), np.load(shared_path(f"models/{name}.expected.npz"))
@@ -28,9 +33,7 @@ def test_real_exports_give_the_publishers_results(name):
     size = decoder.plan.params.model_input_size
     for photo_name in ("astronaut", "chelsea", "coffee"):
         photo = np.asarray(Image.open(shared_path(f"photos/{photo_name}.png")).convert("RGB"))
-        outputs = session.run(
-            None, {"images": publishers_canvas(photo, size).transpose(2, 0, 1)[None].astype(np.float32) / 255}
-        )
+        outputs = session.run(None, {"images": nchw(publishers_canvas(photo, size)).astype(np.float32) / 255})
         found = decoder(outputs, image=photo)
         np.testing.assert_array_equal(found.class_id, expected[f"{photo_name}/class_id"])
         np.testing.assert_allclose(found.xyxy, expected[f"{photo_name}/xyxy"], atol=0.02)
@@ -38,24 +41,17 @@ def test_real_exports_give_the_publishers_results(name):
         if "pose" in name and len(found):
             np.testing.assert_allclose(found.keypoints, expected[f"{photo_name}/keypoints"], atol=0.02)
         if "seg" in name:
-            masks = expected[f"{photo_name}/mask"]
-            assert (
-                (found.mask & masks).sum(axis=(1, 2)) / (found.mask | masks).sum(axis=(1, 2))
-            ).min() >= 0.98
+            assert mask_ious(found.mask, expected[f"{photo_name}/mask"]).min() >= 0.98
         if "end2end" in name:
-            scaled = [outputs[0] / np.float32([640] * 4 + [1] * 34), outputs[1]]
-            np.testing.assert_allclose(
-                bd.Decoder.from_outputs(scaled, size)(scaled, image=photo).xyxy, found.xyxy, atol=0.01
-            )
+            normalised = [outputs[0] / np.float32([640] * 4 + [1] * 34), outputs[1]]
+            np.testing.assert_allclose(detect(normalised, size, found.image_size).xyxy, found.xyxy, atol=0.01)
         if size[0] != size[1]:
             with refused("model_size"):
                 bd.Decoder.from_outputs(outputs, size[::-1], export="ultralytics")
             with refused("model_size"):
                 decoder(outputs, image=photo, model_size=size[::-1])
         if "pose" not in name:  # Without the metadata, the values must lead to the same reading.
-            np.testing.assert_array_equal(
-                bd.Decoder.from_outputs(outputs, size)(outputs, image=photo).xyxy, found.xyxy
-            )
+            np.testing.assert_array_equal(detect(outputs, size, found.image_size).xyxy, found.xyxy)
 
 
 def test_yolox_is_recognised_without_metadata():
@@ -68,7 +64,7 @@ def test_a_dynamic_model_needs_its_size_stated(tmp_path):
     decoder = bd.Decoder.from_onnx(path)
     small = np.zeros((1, 5, 21), np.float32)
     wide = np.zeros((1, 5, 42), np.float32)
-    small[0, :, 0] = wide[0, :, 0] = (16, 16, 8, 8, 0.9)
+    small[0, :, 0] = wide[0, :, 0] = BOX
     with refused("model_size"):
         decoder([small], image_size=(64, 64))
     for outputs, size, box in [
@@ -84,9 +80,8 @@ def test_a_dynamic_model_needs_its_size_stated(tmp_path):
 
 def test_metadata_names_rtdetr(tmp_path):
     rows = {"output0": np.float32([[[0.25, 0.25, 0.5, 0.5, 0.9, 0]]])}
-    decoder = bd.Decoder.from_onnx(
-        write_model(tmp_path / "m.onnx", outputs=rows, head="RTDETRDecoder", end2end="True")
-    )
+    path = write_model(tmp_path / "m.onnx", outputs=rows, head="RTDETRDecoder", end2end="True")
+    decoder = bd.Decoder.from_onnx(path)
     assert decoder(rows, image_size=(200, 100)).xyxy.tolist() == [[0, 0, 100, 50]]
 
 

@@ -28,6 +28,19 @@ def plan(inputs=(BOX, SCORE), outputs=None, **changes):
     return bd.check_inference(inputs, outputs, bd.Params(**usual | {"max_detections": 4} | changes))
 
 
+def specs(dtype, grid, *channels):
+    return [Spec((*grid, count), dtype) for count in channels]
+
+
+def each(name, *values):
+    """A case for each bad value of one setting."""
+    return [(name, {name: value}) for value in values]
+
+
+def with_scores(field, *bad_specs):
+    return [(field, {"inputs": [BOX, spec]}) for spec in bad_specs]
+
+
 def ids(case):
     return case if isinstance(case, str) else ""
 
@@ -40,25 +53,13 @@ def ids(case):
         ("task", {"profile": "yolox_v1", "task": "pose"}),
         ("task", {"heads": POSE["heads"], "inputs": MASK_PORTS[:3]}),
         ("score_activation", {"score_activation": "softmax"}),
-        *[
-            ("detection_threshold", {"detection_threshold": bad})
-            for bad in (-0.1, 1.1, np.nan, "0.5", None, True)
-        ],
+        *each("detection_threshold", -0.1, 1.1, np.nan, "0.5", None, True),
         ("nms_iou_threshold", {"nms_iou_threshold": np.inf}),
-        *[
-            ("model_input_size", {"model_input_size": bad})
-            for bad in (640, (640,), (0, 1), (1.5, 2), (2**70, 1))
-        ],
+        *each("model_input_size", 640, (640,), (0, 1), (1.5, 2), (2**70, 1)),
         ("original_image_size", {"original_image_size": (640, 480, 3)}),
         ("original_image_size", {"original_image_size": (9, 9), "transform": bd.Transform((8, 8))}),
-        (
-            "model_input_size",
-            {
-                "model_input_size": (320, 640),
-                "inputs": [Spec((4, 8, 64), "float32"), Spec((4, 8, 3), "float32")],
-            },
-        ),
-        *[("max_detections", {"max_detections": bad}) for bad in (0, 65537, 1.0)],
+        ("model_input_size", {"model_input_size": (320, 640), "inputs": specs("float32", (4, 8), 64, 3)}),
+        *each("max_detections", 0, 65537, 1.0),
         ("max_detections", MASKS | {"inputs": MASK_PORTS, "max_detections": 65536}),
         ("classes", {"classes": [3]}),
         ("multi_label", {"multi_label": "yes"}),
@@ -71,22 +72,15 @@ def ids(case):
         ("heads[0].boxes_input", {"heads": [Head(-1, 1)]}),
         ("heads[1]", {"heads": [Head(0, 1), Head(0, 1)]}),
         ("inputs", {"inputs": []}),
-        ("inputs", {"inputs": [Spec((30000, 30000, n), "bfloat16") for n in (64, 3)]}),
+        ("inputs", {"inputs": specs("bfloat16", (30000, 30000), 64, 3)}),
         ("inputs[2]", {"inputs": [BOX, SCORE, SCORE]}),
         ("inputs[1]", {"num_classes": 80}),
-        ("inputs[1]", {"inputs": [BOX, Spec((8, 4, 3), "bfloat16")]}),
-        ("inputs[1]", {"inputs": [BOX, np.zeros((8, 8, 3))]}),
-        *[
-            ("inputs[1].shape", {"inputs": [BOX, Spec(bad, "int8")]})
-            for bad in ((8, 3), (2, 8, 8, 3), (8, 0, 3))
-        ],
-        *[
-            ("inputs[1].dtype", {"inputs": [BOX, Spec((8, 8, 3), bad)]})
-            for bad in ("float64", ">f4", "x", None)
-        ],
-        ("inputs[1].strides", {"inputs": [BOX, Spec((8, 8, 3), "int8", (3, 1))]}),
-        ("inputs[1]", {"inputs": [BOX, Spec((8, 8, 3), "int8", (2**61, 3, 1))]}),
-        ("inputs[1].layout", {"inputs": [BOX, Spec((8, 8, 3), "int8", layout=bd.MlaCBlocked((0, 8, 3)))]}),
+        *with_scores("inputs[1]", Spec((8, 4, 3), "bfloat16"), np.zeros((8, 8, 3))),
+        *with_scores("inputs[1].shape", *(Spec(bad, "int8") for bad in ((8, 3), (2, 8, 8, 3), (8, 0, 3)))),
+        *with_scores("inputs[1].dtype", *(Spec((8, 8, 3), bad) for bad in ("float64", ">f4", "x", None))),
+        *with_scores("inputs[1].strides", Spec((8, 8, 3), "int8", (3, 1))),
+        *with_scores("inputs[1]", Spec((8, 8, 3), "int8", (2**61, 3, 1))),
+        *with_scores("inputs[1].layout", Spec((8, 8, 3), "int8", layout=bd.MlaCBlocked((0, 8, 3)))),
         ("quantization[1]", {"inputs": INT8, "quantization": {0: (1, 0)}}),
         ("quantization[0]", {"quantization": {0: bd.Quantization(1, 0)}}),
         ("quantization", {"quantization": {2: (1, 0)}}),
@@ -116,10 +110,10 @@ def test_refusals_name_the_culprit(field, changes):
     ("field", "changes"),
     [
         ("num_classes", {"num_classes": 337, "inputs": [BOX, Spec((8, 8, 337), "bfloat16")]}),
-        ("inputs[0].dtype", {"inputs": [Spec((8, 8, n), "float16") for n in (64, 3)]}),
+        ("inputs[0].dtype", {"inputs": specs("float16", (8, 8), 64, 3)}),
         ("inputs[1]", {"inputs": [BOX, Spec((8, 8, 3), "float32")]}),
         ("inputs[2]", POSE | {"inputs": [BOX, SCORE, Spec((8, 8, 51), "float32")]}),
-        ("inputs[0].shape", {"inputs": [Spec((1, 40000, n), "bfloat16") for n in (64, 3)]}),
+        ("inputs[0].shape", {"inputs": specs("bfloat16", (1, 40000), 64, 3)}),
         ("keypoints", POSE | {"keypoints": 21, "inputs": [BOX, SCORE, Spec((8, 8, 63), "bfloat16")]}),
         ("inputs[2]", POSE | {"inputs": [BOX, SCORE, Spec((8, 8, 34), "bfloat16")]}),
         ("heads", {"task": "pose", "inputs": [BOX, Spec((8, 8, 54), "bfloat16")]}),
@@ -130,7 +124,7 @@ def test_refusals_name_the_culprit(field, changes):
             {
                 "profile": "yolo26_v1",
                 "task": "pose",
-                "inputs": [Spec((8, 8, n), "bfloat16") for n in (4, 3, 51) * 4],
+                "inputs": specs("bfloat16", (8, 8), 4, 3, 51) * 4,
                 "heads": [Head(n, n + 1, auxiliary_input=n + 2) for n in range(0, 12, 3)],
             },
         ),
@@ -161,28 +155,21 @@ def test_stated_outputs_are_checked(field, index, spec):
 
 
 def test_leading_axes_of_length_one_and_enums_are_taken():
-    made = plan(
-        [Spec((1, 1, 1, 8, 8, 64), "bfloat16"), SCORE], profile=bd.Profile.YOLO_DFL_V1, task=bd.Task.DETECTION
-    )
+    inputs = [Spec((1, 1, 1, 8, 8, 64), "bfloat16"), SCORE]
+    made = plan(inputs, profile=bd.Profile.YOLO_DFL_V1, task=bd.Task.DETECTION)
     assert made.inputs[0].shape == (8, 8, 64)
 
 
 def test_a_plan_owns_what_it_was_given_and_pickles():
     heads, quantization, anchors = [Head(0, 0)], {0: (0.5, 1)}, np.ones((1, 3, 2))
-    made = plan(
-        [Spec((8, 8, 24), "int8")],
-        profile="yolov5_v1",
-        heads=heads,
-        quantization=quantization,
-        anchors=anchors,
-    )
-    heads.clear(), quantization.clear(), anchors.fill(9)
+    inputs = [Spec((8, 8, 24), "int8")]
+    made = plan(inputs, profile="yolov5_v1", heads=heads, quantization=quantization, anchors=anchors)
+    heads.clear()
+    quantization.clear()
+    anchors.fill(9)
     for kept in (made, pickle.loads(pickle.dumps(made))):
-        assert (kept.params.heads, kept.params.quantization[0].scale, kept.params.anchors.max()) == (
-            (Head(0, 0),),
-            0.5,
-            1,
-        )
+        assert kept.params.heads == (Head(0, 0),)
+        assert (kept.params.quantization[0].scale, kept.params.anchors.max()) == (0.5, 1)
     with pytest.raises(dataclasses.FrozenInstanceError):
         made.outputs = ()
     with pytest.raises(TypeError):
@@ -200,17 +187,11 @@ def test_a_plans_params_can_be_copied_and_stay_read_only():
 
 
 def test_split_cuts_one_buffer_into_ports():
-    made = plan(
-        [
-            Spec((8, 8, 64), "bfloat16", layout=bd.MlaCBlocked((1, 8, 64))),
-            Spec((8, 8, 3), "bfloat16", (128, 16, 2)),
-        ]
-    )
+    tiled = Spec((8, 8, 64), "bfloat16", layout=bd.MlaCBlocked((1, 8, 64)))
+    made = plan([tiled, Spec((8, 8, 3), "bfloat16", (128, 16, 2))])
     buffer = np.zeros(8192 + 1024, np.uint8)
-    assert [(port.ctypes.data - buffer.ctypes.data, port.size) for port in made.split(buffer)] == [
-        (0, 8192),
-        (8192, 1024),
-    ]
+    places = [(port.ctypes.data - buffer.ctypes.data, port.size) for port in made.split(buffer)]
+    assert places == [(0, 8192), (8192, 1024)]
     assert [port.ctypes.data - buffer.ctypes.data for port in made.split(buffer, [1024, 0])] == [1024, 0]
     for wrong in (buffer[1:], bytes(20000)):
         with refused("buffer", "9,216"):

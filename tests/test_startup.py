@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import boxdecode
+from tests.support.shared import ROOT
 
 # The smallest kernel, which calls a helper in its own file and one in another.
 PROBE = """
@@ -26,18 +27,16 @@ print(table[0], "cached" if all(hits) else "compiled")
 class Install:
     def __init__(self, root):
         self.root, self.package = root, root / "site" / "boxdecode"
-        shutil.copytree(
-            Path(boxdecode.__file__).parent, self.package, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        source = Path(boxdecode.__file__).parent
+        shutil.copytree(source, self.package, ignore=shutil.ignore_patterns("__pycache__"))
         self.cache, self.home = self.package / "kernels" / "__pycache__", root / "home"
 
     def start(self, code=PROBE):
         names = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
         environment = {name: value for name, value in os.environ.items() if name not in names}
         environment |= {"PYTHONPATH": str(self.package.parent), "HOME": str(self.home)}
-        return subprocess.Popen(
-            [sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE, text=True
-        )
+        command = [sys.executable, "-c", code]
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
 
     def run(self, code=PROBE):
         return self.start(code).communicate()[0].strip()
@@ -59,9 +58,8 @@ def test_several_first_processes_then_damage_then_an_upgrade(install):
     assert [install.run(), install.run()] == ["0.5 compiled", "0.5 cached"]
 
     helper = install.package / "jit" / "vectors.py"
-    helper.write_text(
-        helper.read_text().replace("    return item.view(dtype)", "    return item.view(np.int32)")
-    )
+    upgraded = helper.read_text().replace("    return item.view(dtype)", "    return item.view(np.int32)")
+    helper.write_text(upgraded)
     assert install.run() == "0.0 compiled"
     assert not file.exists()
 
@@ -103,7 +101,5 @@ for case in CASES * 3:
     random_scenario(rng, *case, ["int8", "bfloat16"]).execute()
 print(bd.nms([[0, 0, 1, 1]], [1]))
 """
-    result = subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(__file__).parents[1], capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert result.stdout.endswith("[0]\n"), result.stderr

@@ -19,12 +19,9 @@ BOXES = struct.pack("<i4ifi", 1, 1, 2, 3, 4, 0.75, 5) + bytes(24)
 
 def test_the_bytes_of_each_payload():
     assert wire.encode_boxes(outputs()) == BOXES
-    assert wire.encode_pose(outputs(np.full((2, 1, 3), [7, 8, 0.5], np.float32))) == BOXES + struct.pack(
-        "<IIf", 7, 8, 0.5
-    ) + bytes(33 * 12)
-    assert wire.encode_masks(outputs(np.full((2, 160, 160), 3, np.uint8))) == BOXES + bytes(
-        [3] * 25600
-    ) + bytes(25600)
+    points, masks = np.full((2, 1, 3), [7, 8, 0.5], np.float32), np.full((2, 160, 160), 3, np.uint8)
+    assert wire.encode_pose(outputs(points)) == BOXES + struct.pack("<IIf", 7, 8, 0.5) + bytes(33 * 12)
+    assert wire.encode_masks(outputs(masks)) == BOXES + bytes([3] * 25600) + bytes(25600)
     proposals = outputs(np.int32([2, 0]), [(1.5, 2.25, 4, 8)] * 2, np.float32)
     record = struct.pack("<i6H", 1, 0x3A00, 0, 0x3E00, 0x4080, 0x4580, 0x4920)
     assert wire.encode_rcnn(proposals, 1) == bytes(32) + record + bytes(16)
@@ -44,14 +41,12 @@ def test_round_trips(task, kind):
 
 
 def test_proposals_are_grouped_in_order_and_come_back_as_fp16():
-    sent = rcnn_scenario(
-        rcnn_tensors(np.random.default_rng(0)), "int8", rcnn_per_level_topk=20, max_detections=80
-    ).execute()
-    groups = wire.group_by_level(sent)
-    for level, (group, received) in enumerate(
-        zip(groups, wire.decode_rcnn(wire.encode_rcnn(sent, 20), 20), strict=True)
-    ):
-        np.testing.assert_array_equal(group.scores, sent[1][: sent[3][0]][sent[4][: sent[3][0]] == level])
+    tensors = rcnn_tensors(np.random.default_rng(0))
+    sent = rcnn_scenario(tensors, "int8", rcnn_per_level_topk=20, max_detections=80).execute()
+    _, scores, _, (count,), levels = sent
+    groups, decoded = wire.group_by_level(sent), wire.decode_rcnn(wire.encode_rcnn(sent, 20), 20)
+    for level, (group, received) in enumerate(zip(groups, decoded, strict=True)):
+        np.testing.assert_array_equal(group.scores, scores[:count][levels[:count] == level])
         np.testing.assert_array_equal(received.xyxy, group.xyxy.astype(np.float16))
     with refused("per_level", "rcnn_per_level_topk"):
         wire.encode_rcnn(sent, 19)

@@ -51,53 +51,25 @@ def test_the_example(command):
     status, table, _ = command("decode", CAPTURE, "--image", PHOTO, "--draw", "out.png")
     assert status == 0 and "cup" in table and "2 found in 600 x 400" in table
     assert Image.open("out.png").tobytes() != Image.open(PHOTO).tobytes()
-    assert [
-        found["class_name"] for found in detections(command("decode", CAPTURE, "--json", "--classes", "60"))
-    ] == ["dining table"]
+    (found,) = detections(command("decode", CAPTURE, "--json", "--classes", "60"))
+    assert found["class_name"] == "dining table"
 
 
 def test_npy_files_and_bf16(command):
     for name, array in zip("ab", one_cell((8, 8), 1, 1, [1] * 4, dtype=BFLOAT16), strict=True):
         np.save(name, array)
-    (found,) = detections(
-        command(
-            "decode",
-            "a.npy",
-            "b.npy",
-            "--model-size",
-            "64",
-            "--image-size",
-            "64x64",
-            "--export",
-            "split",
-            "--json",
-        )
-    )
+    flags = ["--model-size", "64", "--image-size", "64x64", "--export", "split", "--json"]
+    (found,) = detections(command("decode", "a.npy", "b.npy", *flags))
     assert found["xyxy"] == [4, 4, 20, 20]
 
 
 def test_proposals(command):
     scenario = rcnn_scenario(rcnn_tensors(np.random.default_rng(0)), "int8")
     np.savez("rpn", *scenario.arrays)
-    scales = [
-        f"--quantization=arr_{n}={q.scale},{q.zero_point}" for n, q in scenario.params.quantization.items()
-    ]
-    found = detections(
-        command(
-            "decode",
-            "rpn.npz",
-            "--model-size",
-            "544",
-            "--image-size",
-            "99",
-            "--export",
-            "rcnn",
-            "--rcnn-per-level-topk",
-            "2",
-            "--json",
-            *scales,
-        )
-    )
+    flags = ["--model-size", "544", "--image-size", "99", "--export", "rcnn", "--rcnn-per-level-topk", "2"]
+    for port, quantization in scenario.params.quantization.items():
+        flags.append(f"--quantization=arr_{port}={quantization.scale},{quantization.zero_point}")
+    found = detections(command("decode", "rpn.npz", "--json", *flags))
     assert sorted(proposal["level"] for proposal in found) == [0, 0, 1, 1, 2, 2, 3, 3]
 
 
@@ -106,29 +78,12 @@ def test_device_buffers_with_text_files_from_any_editor(command, encoding, newli
     Path("frame.bin").write_bytes(bytes([1] * 32))
     Path("frame.toml").write_text(LAYOUT, encoding, newline=newline)
     Path("labels.txt").write_text("tasse à café \n\n", encoding, newline=newline)
-    flags = [
-        "--layout",
-        "frame.toml",
-        "--labels",
-        "labels.txt",
-        "--json",
-        "--wire",
-        "out.bin",
-        "--save",
-        "out.npz",
-    ]
-    (found,) = detections(command("decode", "frame.bin", *flags))
-    assert found == {
-        "class_name": "tasse à café",
-        "class_id": 0,
-        "confidence": 0.5,
-        "xyxy": [160, 20, 480, 340],
-    }
-    assert (
-        bd.wire.decode_boxes(Path("out.bin").read_bytes(), 2)[0].tolist()
-        == np.load("out.npz")["boxes"].tolist()
-        == [[160, 20, 320, 320], [0] * 4]
-    )
+    flags = ["--layout", "frame.toml", "--labels", "labels.txt", "--wire", "out.bin", "--save", "out.npz"]
+    (found,) = detections(command("decode", "frame.bin", "--json", *flags))
+    box = [160, 20, 480, 340]
+    assert found == {"class_name": "tasse à café", "class_id": 0, "confidence": 0.5, "xyxy": box}
+    sent, saved = bd.wire.decode_boxes(Path("out.bin").read_bytes(), 2)[0], np.load("out.npz")["boxes"]
+    assert sent.tolist() == saved.tolist() == [[160, 20, 320, 320], [0] * 4]
 
 
 @pytest.mark.parametrize(
@@ -155,10 +110,9 @@ def test_files_that_cannot_be_read(complaint):
     Path("cut.npz").write_bytes(CAPTURE.read_bytes()[:5000])
     Path("empty.npy").touch()
     np.savez("pickled.npz", a=np.array([[{}]]))
+    header = {"descr": "<f4", "fortran_order": False, "shape": (2**20, 2**20)}
     with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("a.npy", "w") as member:
-        np.lib.format.write_array_header_1_0(
-            member, {"descr": "<f4", "fortran_order": False, "shape": (2**20, 2**20)}
-        )
+        np.lib.format.write_array_header_1_0(member, header)
     for name in ("cut.npz", "empty.npy", "pickled.npz", "huge.npz", "missing.npz", PHOTO):
         assert str(name) in complaint("decode", name)
     with Path("long.npy").open("wb") as file:
@@ -199,9 +153,8 @@ def test_a_failed_write_leaves_the_old_file(complaint, monkeypatch):
 
 def test_inspect_explains_a_capture(command):
     status, report, _ = command("inspect", CAPTURE)
-    assert (
-        status == 0 and "profile='yolo_dfl_v1'" in report and "24 of 8400 anchors at 0.25; 2 kept" in report
-    )
+    assert status == 0 and "profile='yolo_dfl_v1'" in report
+    assert "24 of 8400 anchors at 0.25; 2 kept" in report
     assert "Check" not in report
     assert "Check: Over a quarter" in command("inspect", CAPTURE, "--quantization", "cls0=0.088,-128")[1]
     status, report, _ = command("inspect", CAPTURE, "--export", "detr")

@@ -32,13 +32,20 @@ def test_photos_as_cameras_and_editors_save_them(command, model):
 def test_an_unreadable_photo_is_reported_and_the_rest_are_done(command):
     Image.new("RGB", (64, 32)).save("000139.png")
     Path("000001.jpg").write_bytes(b"\xff\xd8\xff")
-    status, _, errors = command(
-        "run", write_model("m.onnx"), "000001.jpg", "000139.png", "--format", "coco", "--out", "r.json"
-    )
+    flags = ["--format", "coco", "--out", "r.json"]
+    status, _, errors = command("run", write_model("m.onnx"), "000001.jpg", "000139.png", *flags)
     assert status == 1 and "000001.jpg: cannot read" in errors
     assert json.loads(Path("r.json").read_text()) == [
         {"image_id": 139, "category_id": 0, "bbox": [24, 8, 16, 16], "score": pytest.approx(0.9)}
     ]
+
+
+@pytest.mark.parametrize(("confidence", "image_ids"), [(0.5, [1, 2]), (0.95, [])])
+def test_coco_results_are_one_list(command, confidence, image_ids):
+    for name in ("1.png", "2.png"):
+        Image.new("RGB", (64, 32)).save(name)
+    _, output, _ = command("run", write_model("m.onnx"), ".", "--format", "coco", "--confidence", confidence)
+    assert [record["image_id"] for record in json.loads(output)] == image_ids
 
 
 def test_nothing_is_overwritten(command, complaint):
@@ -65,16 +72,14 @@ def test_class_names_stay_text(command):
     Image.new("RGB", (64, 64)).save("a.png")
     _, output, _ = command("run", write_model("m.onnx", names=repr([name])), "a.png", "--draw", "out")
     assert records(output)[0]["detections"][0]["class_name"] == name
-    np.savez(
-        "c", out=np.float32([[8, 8, 16, 16, 0.9, 0]]), names=[name], model_size=(32, 32), image_size=(32, 32)
-    )
+    rows = np.float32([[8, 8, 16, 16, 0.9, 0]])
+    np.savez("c", out=rows, names=[name], model_size=(32, 32), image_size=(32, 32))
     assert '[red]\\x1b[2J"{0}\\n' in command("decode", "c.npz", "--export", "ultralytics", "--end2end")[1]
 
 
 def test_inspect_explains_a_model(command, complaint):
-    status, report, _ = command(
-        "inspect", shared_path("models/yolo11n-pose.onnx"), "--image", shared_path("photos/astronaut.png")
-    )
+    model, photo = shared_path("models/yolo11n-pose.onnx"), shared_path("photos/astronaut.png")
+    status, report, _ = command("inspect", model, "--image", photo)
     assert status == 0 and "(1, 56, 8400)" in report and "task='pose'" in report and "1 kept" in report
     Path("cut.onnx").write_bytes(shared_path("models/yolox_nano.onnx").read_bytes()[:9999])
     assert "cut.onnx" in complaint("inspect", "cut.onnx")

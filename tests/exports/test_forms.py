@@ -6,7 +6,7 @@ import pytest
 import boxdecode as bd
 from tests.support.exports import fused_tensor, nchw, sigmoid, with_probabilities
 from tests.support.shared import capture, heads_of
-from tests.support.small import refused
+from tests.support.small import detect, refused
 from tests.support.storage import encode
 
 MODEL, IMAGE = (640, 640), (810, 1080)
@@ -14,7 +14,20 @@ DFL_MODELS = {"yolov8n": {}, "yolo11n-pose": {"task": "pose"}, "yolov8n-seg": {}
 
 
 def decode(outputs, model_size=MODEL, **options):
-    return bd.Decoder.from_outputs(outputs, model_size, **options)(outputs, image_size=IMAGE)
+    return detect(outputs, model_size, IMAGE, **options)
+
+
+def blank_decoder(outputs, model_size=MODEL, **options):
+    """Built from zeros of the same shapes."""
+    if isinstance(outputs, dict):
+        zeros = {name: np.zeros_like(output) for name, output in outputs.items()}
+    else:
+        zeros = [np.zeros_like(output) for output in outputs]
+    return bd.Decoder.from_outputs(zeros, model_size, **options)
+
+
+def decode_after_zeros(outputs, model_size=MODEL, **options):
+    return blank_decoder(outputs, model_size, **options)(outputs, image_size=IMAGE)
 
 
 def assert_same(found, expected, pixels=0.02):
@@ -30,9 +43,7 @@ def assert_same(found, expected, pixels=0.02):
 
 def assert_blank_agrees_or_refuses(outputs, expected, model_size=MODEL, **options):
     try:
-        found = bd.Decoder.from_outputs([np.zeros_like(o) for o in outputs], model_size, **options)(
-            outputs, image_size=IMAGE
-        )
+        found = decode_after_zeros(outputs, model_size, **options)
     except bd.BoxDecodeError:
         return
     assert_same(found, expected)
@@ -60,16 +71,11 @@ def test_fused(model, normalized, is_transposed):
     heads, expected, options = model
     fused = fused_tensor(heads, normalized)
     outputs = [fused.transpose(0, 2, 1).copy() if is_transposed else fused]
-    outputs = (
-        [heads["proto"][None] if normalized else nchw(heads["proto"]), *outputs]
-        if "proto" in heads
-        else outputs
-    )
+    if "proto" in heads:
+        outputs.insert(0, heads["proto"][None] if normalized else nchw(heads["proto"]))
     assert_same(decode(outputs, export="ultralytics", **options), expected)
     assert_same(decode(outputs, **options), expected)
-    blank = bd.Decoder.from_outputs(
-        [np.zeros_like(o) for o in outputs], MODEL, export="ultralytics", **options
-    )
+    blank = blank_decoder(outputs, export="ultralytics", **options)
     assert "first real frame" in repr(blank)
     assert_same(blank(outputs, image_size=IMAGE), expected)
     assert f"normalized={normalized}" in repr(blank)
@@ -82,68 +88,54 @@ def test_pose_is_never_taken_for_detection(keypoints, normalized):
     with refused("task"):
         decode([fused], export="ultralytics")
     with refused("task"):
-        bd.Decoder.from_outputs([np.zeros_like(fused)], MODEL, export="ultralytics")(
-            [fused], image_size=IMAGE
-        )
-    assert decode([fused], export="ultralytics", task="pose", keypoints=keypoints).keypoints.shape == (
-        4,
-        keypoints,
-        3,
-    )
+        decode_after_zeros([fused], export="ultralytics")
+    found = decode([fused], export="ultralytics", task="pose", keypoints=keypoints)
+    assert found.keypoints.shape == (4, keypoints, 3)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_quantized_tflite(dtype):
-    fused, quantization = encode(
-        fused_tensor(heads_of(capture("yolov8n__astronaut")), normalized=True), dtype
-    )
-    values = (fused.astype(np.float32) - quantization.zero_point) * quantization.scale
-    assert_same(
-        decode([fused], export="ultralytics", quantization=[quantization]),
-        decode([values], export="ultralytics"),
-    )
+    fused = fused_tensor(heads_of(capture("yolov8n__astronaut")), normalized=True)
+    codes, quantization = encode(fused, dtype)
+    values = (codes.astype(np.float32) - quantization.zero_point) * quantization.scale
+    found = decode([codes], export="ultralytics", quantization=[quantization])
+    assert_same(found, decode([values], export="ultralytics"))
 
 
-def test_rockchip_and_hailo(model):
+def test_rockchip(model):
     heads, expected, options = model
     heads = with_probabilities(heads)
-    sums = [heads[f"cls{level}"].sum(axis=2, keepdims=True).clip(0, 1) for level in range(3)]
-    assert_same(
-        decode([nchw(array) for array in (*heads.values(), *sums * (not options))], export="rknn", **options),
-        expected,
-    )
-    pairs = [encode(array, "uint16") for array in heads.values()][::-1]
-    assert_same(
-        decode([array[None] for array, _ in pairs], export="hailo", quantization=[q for _, q in pairs]),
-        expected,
-        0.1,
-    )
+    arrays = list(heads.values())
+    if options.get("task") != "pose":
+        arrays += [heads[f"cls{level}"].sum(axis=2, keepdims=True).clip(0, 1) for level in range(3)]
+    assert_same(decode([nchw(array) for array in arrays], export="rknn", **options), expected)
+
+
+def test_hailo(model):
+    heads, expected, _ = model
+    pairs = [encode(array, "uint16") for array in reversed(with_probabilities(heads).values())]
+    outputs, quantization = [array[None] for array, _ in pairs], [entry for _, entry in pairs]
+    assert_same(decode(outputs, export="hailo", quantization=quantization), expected, 0.1)
+
+
+@pytest.mark.parametrize("decode_by", [decode, decode_after_zeros])
+def test_probabilities_are_not_taken_for_logits(model, decode_by):
     with refused("scores", "probabilities"):
-        decode(heads, export="split")
-    with refused("scores", "probabilities"):
-        bd.Decoder.from_outputs({n: a * 0 for n, a in heads.items()}, MODEL, export="split")(
-            heads, image_size=IMAGE
-        )
+        decode_by(with_probabilities(model[0]), export="split")
 
 
 @pytest.mark.parametrize("classes", [1, 2, 4, 32, 64])
 @pytest.mark.parametrize("name", ["yolov8n", "yolov8n-seg"])
 def test_custom_class_counts(name, classes):
-    heads = {
-        n: a[..., :classes].copy() if n.startswith("cls") else a
-        for n, a in heads_of(capture(f"{name}__bus")).items()
-    }
-    roles = {
-        n: {"box": "boxes", "cls": "scores", "aux": "coefficients", "pro": "basis"}[n[:3]] for n in heads
-    }
+    heads = heads_of(capture(f"{name}__bus"))
+    heads |= {f"cls{level}": heads[f"cls{level}"][..., :classes].copy() for level in range(3)}
+    by_prefix = {"box": "boxes", "cls": "scores", "aux": "coefficients", "pro": "basis"}
+    roles = {key: by_prefix[key[:3]] for key in heads}
     expected = decode(heads, export="split", roles=roles)
     assert expected.num_classes == classes
     fused = [fused_tensor(heads), *([nchw(heads["proto"])] if "proto" in heads else [])]
     assert_same(decode(fused, export="ultralytics"), expected)
-    assert_same(
-        bd.Decoder.from_outputs([a * 0 for a in fused], MODEL, export="ultralytics")(fused, image_size=IMAGE),
-        expected,
-    )
+    assert_same(decode_after_zeros(fused, export="ultralytics"), expected)
     if classes == 64 or (classes == 32 and "proto" in heads):
         with refused("roles", "cannot be told apart"):
             decode(heads, export="split")
@@ -164,26 +156,20 @@ def test_yolov5_forms(name):
     planes = [np.moveaxis(level, 2, 0)[None].copy() for level in grouped]
     assert_same(decode([*basis, *planes[::-1]], export="yolov5"), expected, 0)
     parts = [part for level in grouped for part in (sigmoid(level[..., :85]), level[..., 85:]) if part.size]
-    assert_same(
-        decode([*(nchw(part.reshape(*part.shape[:2], -1)) for part in parts), *basis], export="rknn"),
-        expected,
-    )
+    activated = [nchw(part.reshape(*part.shape[:2], -1)) for part in parts]
+    assert_same(decode([*activated, *basis], export="rknn"), expected)
 
     rows = []
     for level, sizes in zip(grouped, capture(f"{name}__bus")["anchors"], strict=True):
         level[..., :85] = sigmoid(level[..., :85])
-        level[..., :2] = (
-            (2 * level[..., :2] - 0.5 + np.indices(level.shape[:2]).T[:, :, None]) * 640 / len(level)
-        )
+        cells = np.indices(level.shape[:2]).T[:, :, None]
+        level[..., :2] = (2 * level[..., :2] - 0.5 + cells) * 640 / len(level)
         level[..., 2:4] = (2 * level[..., 2:4]) ** 2 * sizes
         rows.append(level.reshape(-1, level.shape[3]))
     fused = np.concatenate(rows)[None]
-    for outputs, export in (
-        ([fused, *basis], "yolov5"),
-        ([fused, *basis], None),
-        ([fused, *planes, *basis], "yolov7"),
-    ):
-        assert_same(decode(outputs, export=export), expected)
+    for export in ("yolov5", None):
+        assert_same(decode([fused, *basis], export=export), expected)
+    assert_same(decode([fused, *planes, *basis], export="yolov7"), expected)
     fused[..., :4] /= 640
     assert_same(decode([fused, *basis], export="yolov5"), expected)
 
@@ -192,10 +178,8 @@ def test_raw_anchored_heads_do_not_prove_their_anchors():
     frame = capture("yolov5n__bus")
     with refused("export", "yolov7"):
         decode(heads_of(frame))
-    assert_same(
-        decode(heads_of(frame), export="yolov7", anchors=frame["anchors"]),
-        decode(heads_of(frame), export="yolov5"),
-    )
+    found = decode(heads_of(frame), export="yolov7", anchors=frame["anchors"])
+    assert_same(found, decode(heads_of(frame), export="yolov5"))
     with refused("anchors"):
         decode([frame["head1"], frame["head2"]], export="yolov5")
 
@@ -205,9 +189,8 @@ def test_yolox_forms():
     expected = decode(heads, (416, 416), export="yolox")
     split = [nchw(part) for head in heads for part in np.split(head, [4, 5], axis=2)]
     assert_same(decode(split, (416, 416), export="yolox"), expected, 0)
-    flat = np.concatenate(
-        [np.dstack([head[..., :4], sigmoid(head[..., 4:])]).reshape(-1, 85) for head in heads]
-    )[None]
+    levels = [np.dstack([head[..., :4], sigmoid(head[..., 4:])]) for head in heads]
+    flat = np.concatenate([level.reshape(-1, 85) for level in levels])[None]
     for export in ("yolox", None):
         assert_same(decode([flat], (416, 416), export=export), expected)
     with pytest.raises(bd.BoxDecodeError):
@@ -221,27 +204,24 @@ def test_hugging_face_detr_and_the_sigmoid_top_k():
         "pred_boxes": frame["box_sigmoid"][None],
         "last_hidden_state": np.zeros((1, 100, 256), np.float32),
     }
-    found = bd.Decoder.from_outputs(outputs, (800, 800), export="detr")(outputs, image_size=(1600, 800))
-    np.testing.assert_allclose(
-        found.xyxy / [2, 1, 2, 1], frame["ref_boxes_model_xyxy"].clip(0, 800), atol=0.02
-    )
+    found = detect(outputs, (800, 800), (1600, 800), export="detr")
+    expected = frame["ref_boxes_model_xyxy"].clip(0, 800)
+    np.testing.assert_allclose(found.xyxy / [2, 1, 2, 1], expected, atol=0.02)
     with refused("box_format", "logits"):
         decode([frame["cls0"], frame["box0"]], export="detr")
     with refused("export", "rtdetr"):
         decode(outputs)
     found = decode(outputs, export="rtdetr", max_detections=150, confidence=0)
-    np.testing.assert_allclose(
-        found.confidence, np.sort(sigmoid(frame["cls0"]), axis=None)[::-1][:150], atol=1e-6
-    )
+    best = np.sort(sigmoid(frame["cls0"]), axis=None)[::-1][:150]
+    np.testing.assert_allclose(found.confidence, best, atol=1e-6)
 
 
 def selected_rows(is_rtdetr):
     rng = np.random.default_rng(0)
     centres, sizes = rng.uniform(0.3, 0.7, (300, 2)), rng.uniform(0.05, 0.5, (300, 2))
     boxes = [centres, sizes] if is_rtdetr else [centres - sizes / 2, centres + sizes / 2]
-    return np.column_stack([*boxes, np.linspace(0.9, 0, 300), rng.integers(0, 80, 300)]).astype(np.float32)[
-        None
-    ]
+    rows = np.column_stack([*boxes, np.linspace(0.9, 0, 300), rng.integers(0, 80, 300)])
+    return rows.astype(np.float32)[None]
 
 
 @pytest.mark.parametrize("export", [None, "ultralytics"])
@@ -282,19 +262,13 @@ def test_decoded_yolox_is_not_taken_for_a_model_with_one_more_class():
     heads = [head.astype(np.float32) for head in heads_of(capture("yolox-nano__bus")).values()]
     expected, rows = decode(heads, (416, 416), export="yolox"), []
     for head in heads:
-        boxes = (
-            np.dstack([head[..., :2] + np.indices(head.shape[:2]).T, np.exp(head[..., 2:4])])
-            * 416
-            / len(head)
-        )
+        centres, sizes = head[..., :2] + np.indices(head.shape[:2]).T, np.exp(head[..., 2:4])
+        boxes = np.dstack([centres, sizes]) * 416 / len(head)
         rows.append(np.dstack([boxes, sigmoid(head[..., 4:])]).reshape(-1, 85))
     outputs = [np.concatenate(rows, dtype=np.float32)[None]]
     for export in ("yolox", None):
         assert_same(decode(outputs, (416, 416), export=export), expected)
-    assert_same(
-        bd.Decoder.from_outputs([outputs[0] * 0], (416, 416), export="yolox")(outputs, image_size=IMAGE),
-        expected,
-    )
+    assert_same(decode_after_zeros(outputs, (416, 416), export="yolox"), expected)
     with refused("outputs[0]", "objectness"):
         decode(outputs, (416, 416), export="ultralytics")
 
@@ -316,5 +290,4 @@ def test_a_hand_made_tensor_with_one_box(shape):
     tensor = np.zeros((1, *shape), np.float32)
     rows = tensor[0].T if shape[0] == 84 else tensor[0]
     rows[0, :6] = (75, 75, 125, 125, 0.9, 3) if shape[1] == 6 else (100, 100, 50, 50, 0.9, 0)
-    found = bd.Decoder.from_outputs([tensor], MODEL, export="ultralytics")([tensor], image_size=MODEL)
-    assert found.xyxy.tolist() == [[75, 75, 125, 125]]
+    assert detect([tensor], export="ultralytics").xyxy.tolist() == [[75, 75, 125, 125]]

@@ -5,6 +5,7 @@ import pytest
 
 import boxdecode as bd
 from tests.support.shared import capture, heads_of, shared_path
+from tests.support.small import detect
 
 END_TO_END = {"export": "split", "end2end": True}
 MODELS = {
@@ -34,8 +35,7 @@ def assert_is_reference(found, frame):
 @pytest.mark.parametrize(("model", "photo"), FRAMES)
 def test_boxes_and_keypoints(model, photo):
     frame = capture(f"{model}__{photo}")
-    decoder = bd.Decoder.from_outputs(heads_of(frame), frame["model_size"], **MODELS[model])
-    found = decoder(heads_of(frame), image_size=frame["original_size"])
+    found = detect(heads_of(frame), frame["model_size"], frame["original_size"], **MODELS[model])
     assert_is_reference(found, frame)
     if "pose" in model:
         np.testing.assert_allclose(found.keypoints, frame["ref_keypoints"].reshape(-1, 17, 3), atol=0.02)
@@ -60,16 +60,16 @@ def test_ssd_mobilenet(photo):
     """Its 8-bit scores tie, and the publisher breaks ties its own way, so the order is left out."""
     frame = capture(f"ssd-mobilenet-v1__{photo}")
     outputs = {name: frame[name] for name in ("box_flat", "score_flat")}
-    options = {
-        "scores": "probabilities",
-        "priors": frame["anchors"][:, [1, 0, 3, 2]],
-        "ssd_recipe": "mobilenet300",
-    }
-    quantization = {name: frame[f"{name}_quant"] for name in outputs}
-    decoder = bd.Decoder.from_outputs(
-        outputs, (300, 300), export="ssd", iou=0.45, quantization=quantization, **options
+    found = detect(
+        outputs,
+        (300, 300),
+        export="ssd",
+        ssd_recipe="mobilenet300",
+        priors=frame["anchors"][:, [1, 0, 3, 2]],
+        scores="probabilities",
+        quantization={name: frame[f"{name}_quant"] for name in outputs},
+        iou=0.45,
     )
-    found = decoder(outputs, image_size=(300, 300))
     np.testing.assert_allclose(found.confidence, frame["ref_scores"], atol=1e-6)
     distances = np.abs(found.xyxy[:, None] - frame["ref_boxes_model_xyxy"].clip(0, 300)).max(axis=2)
     assert distances.min(axis=1).max() < 0.02
@@ -79,12 +79,16 @@ def test_ssd_mobilenet(photo):
 def test_ssd_mobilenet_levels_find_the_same_best_object():
     frame = capture("ssd-mobilenet-v1__bus")
     outputs = heads_of(frame)
-    decoder = bd.Decoder.from_outputs(
-        outputs, (300, 300), quantization={name: frame[f"{name}_quant"] for name in outputs}
-    )
-    found = decoder(outputs, image_size=(300, 300))
+    found = detect(outputs, (300, 300), quantization={name: frame[f"{name}_quant"] for name in outputs})
     assert found.class_id[0] == frame["ref_classes"][0] + 1
     np.testing.assert_allclose(found.xyxy[0], frame["ref_boxes_model_xyxy"][0].clip(0, 300), atol=3)
+
+
+def litert_details(scale=0.0, zero_point=0):
+    """A float tensor has a scale of 0, and empty lists."""
+    scales, zero_points = ([scale], [zero_point]) if scale else ([], [])
+    lists = {"scales": np.float32(scales), "zero_points": np.int32(zero_points)}
+    return {"name": "Identity", "quantization": (scale, int(zero_point)), "quantization_parameters": lists}
 
 
 @pytest.mark.parametrize(
@@ -94,18 +98,8 @@ def test_ssd_mobilenet_levels_find_the_same_best_object():
 def test_tflite_captures(model, options, score):
     saved = np.load(shared_path(f"models/yolo11n-{model}_256_tflite__astronaut.npz"))
     outputs = [saved["output0"]]
-    scale, zero_point = saved["output0_quant"].tolist() if model == "int8" else (0.0, 0)
-    lists = {
-        "scales": np.float32([scale] if scale else []),
-        "zero_points": np.int32([zero_point] if scale else []),
-    }
-    details = [
-        {"name": "Identity", "quantization": (scale, int(zero_point)), "quantization_parameters": lists}
-    ]
-    decoder = bd.Decoder.from_outputs(
-        outputs, (256, 256), export="ultralytics", quantization=details, **options
-    )
-    found = decoder(outputs, image_size=(512, 512))
+    details = [litert_details(*saved["output0_quant"].tolist()) if model == "int8" else litert_details()]
+    found = detect(outputs, (256, 256), (512, 512), export="ultralytics", quantization=details, **options)
     left, top, right, bottom = found.xyxy[0]
     assert [(left + right) / 2, (top + bottom) / 2, right - left] == pytest.approx([190, 261, 346], abs=5)
     assert found.confidence[0] == pytest.approx(score, abs=0.001)

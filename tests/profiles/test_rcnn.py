@@ -1,23 +1,19 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import boxdecode as bd
 from boxdecode.profiles.rcnn import GRIDS, anchor_sizes
 from tests.support import reference
+from tests.support.exports import nchw
 from tests.support.scenarios import rcnn_scenario, rcnn_tensors
-from tests.support.small import refused
+from tests.support.small import as_corners, detect, refused
 
 LAYOUTS = ["dense", "padded", "nchw", "blocked", None]
 
 
 def blank():
-    return [
-        np.full((side, side, channels), value)
-        for side in GRIDS
-        for channels, value in ((12, 0.0), (3, -20.0))
-    ]
+    fills = {12: 0.0, 3: -20.0}  # by channels: deltas, then logits
+    return [np.full((side, side, channels), fill) for side in GRIDS for channels, fill in fills.items()]
 
 
 def with_proposals(*proposals, dtype="float32", **params):
@@ -28,10 +24,6 @@ def with_proposals(*proposals, dtype="float32", **params):
         tensors[2 * head + 1][row, column, anchor] = logit
     outputs = rcnn_scenario(tensors, dtype, **{"original_image_size": (544, 544)} | params).execute()
     return [output[: outputs[3][0]] for output in outputs]
-
-
-def plan_of(scenario):
-    return bd.check_inference([bd.TensorSpec.of(array) for array in scenario.arrays], None, scenario.params)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
@@ -57,12 +49,8 @@ def test_bit_for_bit_in_every_layout(dtype, params):
 
 def test_the_best_come_first_however_few_the_guess_set_aside():
     tensors = rcnn_tensors(np.random.default_rng(1))
-    assert (
-        rcnn_scenario(
-            tensors, "int8", max_detections=50, nms_iou_threshold=0.01, detection_threshold=0.4
-        ).check()
-        > 5
-    )
+    settings = {"max_detections": 50, "nms_iou_threshold": 0.01, "detection_threshold": 0.4}
+    assert rcnn_scenario(tensors, "int8", **settings).check() > 5
 
 
 def test_anchors_are_rounded_before_they_are_doubled():
@@ -73,9 +61,8 @@ def test_anchors_are_rounded_before_they_are_doubled():
 @pytest.mark.parametrize(("head", "stride"), list(enumerate((4, 8, 16, 32, 60))))
 def test_strides_with_no_half_cell_shift(head, stride):
     shrink = np.log(8 / (32 << head))
-    assert with_proposals((head, 3, 5, 1, 5, [0, 0, shrink, shrink]))[0].tolist() == [
-        [5 * stride - 4, 3 * stride - 4, 8, 8]
-    ]
+    boxes = with_proposals((head, 3, 5, 1, 5, [0, 0, shrink, shrink]))[0]
+    assert boxes.tolist() == [[5 * stride - 4, 3 * stride - 4, 8, 8]]
 
 
 def test_deltas_have_no_coder_factors():
@@ -103,7 +90,7 @@ def test_invalid_and_suppressed_boxes_take_no_capacity():
 def test_int8_exponentials_that_overflow_stay_in_the_table_and_fail_as_boxes():
     scenario = rcnn_scenario(rcnn_tensors(np.random.default_rng(2), blobs=2), "int8")
     scenario = scenario.with_params(quantization={**scenario.params.quantization, 0: bd.Quantization(2, 0)})
-    table = plan_of(scenario).recipe.levels[0].exponentials
+    table = scenario.plan().recipe.levels[0].exponentials
     assert (table[127], table[128], table[0], table.flags.writeable) == (np.inf, 0, 1, False)
     scenario.check()
 
@@ -134,11 +121,8 @@ def test_a_survivor_over_its_quota_still_suppresses():
 
 
 def test_only_quotas_reserve_scratch_for_every_anchor():
-    usual = plan_of(rcnn_scenario(blank(), "int8", max_detections=40))
-    assert (
-        plan_of(rcnn_scenario(blank(), "int8", max_detections=40, rcnn_per_level_topk=10)).scratch_bytes
-        > 4 * usual.scratch_bytes
-    )
+    usual = rcnn_scenario(blank(), "int8", max_detections=40)
+    assert usual.with_params(rcnn_per_level_topk=10).plan().scratch_bytes > 4 * usual.plan().scratch_bytes
 
 
 @pytest.mark.parametrize(
@@ -156,38 +140,23 @@ def test_only_quotas_reserve_scratch_for_every_anchor():
 )
 def test_refusals(field, change):
     with refused(field):
-        plan_of(rcnn_scenario(blank(), "int8").with_params(**change))
+        rcnn_scenario(blank(), "int8").with_params(**change).plan()
 
 
 @pytest.mark.parametrize("quota", [0, 25])
 def test_decoder_gives_the_lifecycles_proposals(quota):
-    scenario = rcnn_scenario(
-        rcnn_tensors(np.random.default_rng(3)),
-        "int8",
-        rcnn_per_level_topk=quota,
-        max_detections=4 * quota or 300,
-    )
+    tensors = rcnn_tensors(np.random.default_rng(3))
+    scenario = rcnn_scenario(tensors, "int8", rcnn_per_level_topk=quota, max_detections=4 * quota or 300)
     boxes, scores, _, (count,), levels = scenario.execute()
-    outputs = [np.ascontiguousarray(array.transpose(2, 0, 1))[None] for array in scenario.arrays[::-1]]
-    options = {
-        "quantization": list(scenario.params.quantization.values())[::-1],
-        "rcnn_per_level_topk": quota,
-    }
-    found = bd.Decoder.from_outputs(
-        outputs, (544, 544), export="rcnn", mode="device", confidence=0.5, **options
-    )(outputs, image_size=(800, 600))
-    np.testing.assert_allclose(
-        found.xyxy, np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])[:count], atol=1e-3
-    )
+    outputs = [nchw(array) for array in reversed(scenario.arrays)]
+    quantization = list(reversed(scenario.params.quantization.values()))
+    options = {"export": "rcnn", "mode": "device", "confidence": 0.5, "rcnn_per_level_topk": quota}
+    found = detect(outputs, (544, 544), (800, 600), quantization=quantization, **options)
+    np.testing.assert_allclose(found.xyxy, as_corners(boxes[:count]), atol=1e-3)
     np.testing.assert_array_equal(found.confidence, scores[:count])
     np.testing.assert_array_equal(found.level, levels[:count])
 
 
 def test_the_activation_may_be_left_out():
-    scenario = rcnn_scenario(blank(), "bfloat16")
-    assert (
-        plan_of(
-            replace(scenario, params=replace(scenario.params, score_activation=None))
-        ).params.score_activation
-        == "sigmoid"
-    )
+    scenario = rcnn_scenario(blank(), "bfloat16", score_activation=None)
+    assert scenario.plan().params.score_activation == "sigmoid"

@@ -3,17 +3,16 @@ import pytest
 
 import boxdecode as bd
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES
+from tests.support.exports import nchw
 from tests.support.shared import capture
-from tests.support.small import decode, refused
+from tests.support.small import decode, detect, refused
 from tests.support.storage import encode
 
 
 def test_mobilenet_priors_are_the_trained_models():
     """The model stores them in 8 bits, so they are good to half of a step of 0.00645."""
-    anchors = capture("ssd-mobilenet-v1__bus")["anchors"]
-    np.testing.assert_allclose(
-        SSD_RECIPES["mobilenet300"].priors(flat=True), anchors[:, [1, 0, 3, 2]], atol=0.00323
-    )
+    stored = capture("ssd-mobilenet-v1__bus")["anchors"][:, [1, 0, 3, 2]]
+    np.testing.assert_allclose(SSD_RECIPES["mobilenet300"].priors(flat=True), stored, atol=0.00323)
 
 
 @pytest.mark.parametrize(
@@ -33,33 +32,35 @@ def test_priors_worked_by_hand(name, total, index, prior):
     np.testing.assert_allclose(priors[index], prior, atol=1e-5)
 
 
+def as_level(values, name):
+    """From (rows, columns, anchors, values) to the publisher's NCHW."""
+    channels = values.swapaxes(2, 3) if name == "ssd300" else values
+    return nchw(channels.reshape(*values.shape[:2], -1))
+
+
+def as_flat(levels, name):
+    if name == "ssd300":
+        levels = [np.moveaxis(level, 2, 0) for level in levels]
+    rows = np.concatenate([level.reshape(-1, level.shape[3]) for level in levels])
+    return rows.T[None] if name == "ssd300" else rows[None]
+
+
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
 @pytest.mark.parametrize("name", SSD_RECIPES)
 def test_levels_in_each_recipes_channel_order_equal_its_flat_list(name, dtype):
     rng, recipe = np.random.default_rng(0), SSD_RECIPES[name]
-    levels, flat, quantization = [], [[], []], []
-    for grid, _, anchors in recipe.shapes:
-        for role, values in enumerate(
-            [rng.normal(size=(grid, grid, anchors, 4)), rng.normal(-6, 2, (grid, grid, anchors, 21))]
-        ):
-            values[..., 0] += 6 * role
-            values, scale = encode(values, dtype, (-16, 8))
-            channels = values.swapaxes(2, 3) if name == "ssd300" else values
-            levels.append(channels.reshape(grid, grid, -1).transpose(2, 0, 1)[None].copy())
-            flat[role].append(
-                (np.moveaxis(values, 2, 0) if name == "ssd300" else values).reshape(-1, values.shape[3])
-            )
-            quantization.append(scale)
-    flat = [np.concatenate(rows).T[None] if name == "ssd300" else np.concatenate(rows)[None] for rows in flat]
-    results = []
+    tensors = []
+    for shape in recipe.shapes:
+        deltas, logits = rng.normal(size=(*shape, 4)), rng.normal(-6, 2, (*shape, 21))
+        logits[..., 0] += 6
+        tensors += [deltas, logits]
+    tensors, quantization = zip(*(encode(values, dtype, (-16, 8)) for values in tensors), strict=True)
+    levels = [as_level(values, name) for values in tensors]
+    flat = [as_flat(tensors[0::2], name), as_flat(tensors[1::2], name)]
+    options = {"export": "ssd", "iou": None, "confidence": 0.6, "max_detections": 5000}
+    size, results = (recipe.side, recipe.side), []
     for outputs in (levels, flat):
-        options = {
-            "quantization": quantization[: len(outputs)],
-            "iou": None,
-            "confidence": 0.6,
-            "max_detections": 5000,
-        }
-        decoder = bd.Decoder.from_outputs(outputs, (recipe.side, recipe.side), export="ssd", **options)
+        decoder = bd.Decoder.from_outputs(outputs, size, quantization=quantization[: len(outputs)], **options)
         found = decoder(outputs, image_size=(900, 500))
         assert f"ssd_recipe='{name}'" in repr(decoder)
         results.append(sorted(np.column_stack([found.class_id, found.confidence, found.xyxy]).tolist()))
@@ -70,10 +71,7 @@ def test_levels_in_each_recipes_channel_order_equal_its_flat_list(name, dtype):
 def test_own_priors():
     outputs = [np.float32([[[1, 0, 0, np.log(2) / 0.2]]]), np.float32([[[-9, -9, 9]]])]
     options = {"export": "ssd", "priors": [[0.5, 0.5, 0.2, 0.2]], "axis_order": "nhwc"}
-    decoder = bd.Decoder.from_outputs(
-        outputs, (100, 100), box_format="cxcywh", activation="softmax", **options
-    )
-    found = decoder(outputs, image_size=(100, 200))
+    found = detect(outputs, (100, 100), (100, 200), box_format="cxcywh", activation="softmax", **options)
     np.testing.assert_allclose(found.xyxy, [[42, 60, 62, 140]], atol=1e-4)
     assert found.class_id.tolist() == [2]
     with refused("priors", "box_format"):

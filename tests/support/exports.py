@@ -23,11 +23,8 @@ def fused_tensor(heads, normalized=False, side=640):
         weights = np.exp(box.reshape(-1, 4, 16))
         sides, scale = weights @ np.arange(16) / weights.sum(axis=2), side / len(box) / unit
         cells = np.indices(box.shape[:2])[::-1].reshape(2, -1).T
-        columns = [
-            (cells + 0.5 + (sides[:, 2:] - sides[:, :2]) / 2) * scale,
-            (sides[:, :2] + sides[:, 2:]) * scale,
-        ]
-        columns.append(scores.reshape(len(cells), -1))
+        centres, sizes = cells + 0.5 + (sides[:, 2:] - sides[:, :2]) / 2, sides[:, :2] + sides[:, 2:]
+        columns = [centres * scale, sizes * scale, scores.reshape(len(cells), -1)]
         if "proto" in heads:
             columns.append(heads[f"aux{level}"].reshape(len(cells), -1))
         elif "aux0" in heads:

@@ -7,19 +7,19 @@ from onnx import helper, numpy_helper
 BOX = (16, 16, 8, 8, 0.9)
 
 
+def _constant(name, array):
+    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(array))
+
+
 def write_model(path, size=(32, 32), outputs=None, **metadata):
     """By default: one fused output with one detection, `BOX`."""
     if outputs is None:
         outputs = {"output0": np.zeros((1, 5, 21), np.float32)}
         outputs["output0"][0, :, 0] = BOX
-    nodes = [
-        helper.make_node("Constant", [], [name], value=numpy_helper.from_array(array))
-        for name, array in outputs.items()
-    ]
+    nodes = [_constant(name, array) for name, array in outputs.items()]
     image = helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [1, 3, *size[::-1]])
-    graph = helper.make_graph(
-        nodes, "detector", [image], [helper.make_empty_tensor_value_info(name) for name in outputs]
-    )
+    results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+    graph = helper.make_graph(nodes, "detector", [image], results)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     helper.set_model_props(model, {"task": "detect", "names": "{0: 'thing'}"} | metadata)
     onnx.save(model, path)

@@ -77,6 +77,12 @@ def real_values(arrays, params, port):
     return values
 
 
+def centred_codes(arrays, params, port):
+    if port not in params.quantization:
+        return arrays[port]
+    return arrays[port].astype(np.int64) - params.quantization[port].zero_point
+
+
 @dataclass
 class Head:
     """Each role as (row, column, anchor, value)."""
@@ -95,15 +101,12 @@ def split_head(arrays, params, index, first_anchor, values=real_values):
     anchors = {"yolov5_v1": 3, "yolov7_v1": 3, "rcnn_proposals_v1": 3}.get(profile, 1)
     if profile == "ssd_v1":
         anchors = arrays[head.boxes_input].shape[2] // 4
-    count = (
-        1
-        if profile == "selected_v1"
-        else count + (profile == "detr_v1" and params.score_activation == "softmax")
-    )
-    roles = [
-        ("box", head.boxes_input, 64 if profile == "yolo_dfl_v1" else 4),
-        ("classes", head.scores_input, count),
-    ]
+    elif profile == "selected_v1":
+        count = 1
+    elif profile == "detr_v1" and params.score_activation == "softmax":
+        count += 1
+    box_channels = 64 if profile == "yolo_dfl_v1" else 4
+    roles = [("box", head.boxes_input, box_channels), ("classes", head.scores_input, count)]
     if profile in ("yolov5_v1", "yolov7_v1", "yolox_v1", "selected_v1") or head.extra_input is not None:
         port = head.scores_input if head.extra_input is None else head.extra_input
         roles.insert(2 if profile == "selected_v1" else 1, ("extra", port, 1))
@@ -181,9 +184,8 @@ def model_box(head, params, y, x, anchor):
         prior = f32([lround(base * f32(2**head.index)) * 2 for base in (bases[anchor], bases[2 - anchor])])
         centre, size = cell * stride + terms[:2] * prior, prior * exp(terms[2:])
     elif profile == "ssd_v1":
-        prior = f32(
-            params.priors[head.first_anchor + np.ravel_multi_index((y, x, anchor), head.box.shape[:3])]
-        )
+        number = head.first_anchor + np.ravel_multi_index((y, x, anchor), head.box.shape[:3])
+        prior = f32(params.priors[number])
         terms = terms[[1, 0, 3, 2]] if params.box_format == "cycxhw" else terms
         centre = (terms[:2] * f32(0.1) * prior[2:] + prior[:2]) * stride
         size = exp(terms[2:] * f32(0.2)) * prior[2:] * stride
@@ -206,11 +208,10 @@ def suppressed(rows, row, threshold, is_device):
     sides = np.minimum(rows[:, 2:4], row[2:4]) - np.maximum(rows[:, :2], row[:2])
     overlap = np.maximum(sides, 0).prod(axis=1)
     union = rows[:, 4] + row[4] - overlap
-    too_much = (
-        overlap > float(f32(threshold)) * union
-        if is_device
-        else (overlap / union).astype(f32) > f32(threshold)
-    )
+    if is_device:
+        too_much = overlap > float(f32(threshold)) * union
+    else:
+        too_much = (overlap / union).astype(f32) > f32(threshold)
     return (too_much & (overlap > 0) & (rows[:, 5] == row[5])).any()
 
 
@@ -219,13 +220,10 @@ def keypoints(head, params, y, x):
     offsets = {"yolo_dfl_v1": cell + f32(2) * raw[:, :2], "yolo26_v1": cell + f32(0.5) + raw[:, :2]}
     model = offsets.get(params.profile, raw[:, :2]) * strides(head, params)
     points = np.where(np.isfinite(model), to_image(params, model), 0)
-    visibility = (
-        np.ones(len(raw))
-        if raw.shape[1] == 2
-        else sigmoid(raw[:, 2])
-        if params.profile in offsets
-        else raw[:, 2]
-    )
+    if raw.shape[1] == 2:
+        visibility = np.ones(len(raw))
+    else:
+        visibility = sigmoid(raw[:, 2]) if params.profile in offsets else raw[:, 2]
     points = np.vectorize(lround)(points) if params.mode == "device" else points
     return np.column_stack([points, np.where(np.isfinite(visibility), visibility, 0)])
 
@@ -234,18 +232,9 @@ def mask_logits(arrays, params, head, y, x, anchor):
     port, basis_port = head.auxiliary_port, params.mask_basis_input
     if arrays[port].itemsize > 1 or arrays[basis_port].itemsize > 1:
         return interleaved_sum(real_values(arrays, params, basis_port) * head.auxiliary[y, x, anchor], 4)
-
-    def centred(arrays, params, port):
-        is_quantized = port in params.quantization
-        return (
-            arrays[port].astype(np.int64) - params.quantization[port].zero_point
-            if is_quantized
-            else arrays[port]
-        )
-
-    selector = split_head(arrays, params, head.index, 0, centred).auxiliary[y, x, anchor]
+    selector = split_head(arrays, params, head.index, 0, centred_codes).auxiliary[y, x, anchor]
     scale = f32(params.quantization[port].scale) * f32(params.quantization[basis_port].scale)
-    return (centred(arrays, params, basis_port) @ selector).astype(f32) * scale
+    return (centred_codes(arrays, params, basis_port) @ selector).astype(f32) * scale
 
 
 def mask_bytes(params, logits, low, high):
@@ -289,9 +278,8 @@ def decode(arrays, params):
         elif params.task == "pose":
             fifth.append(keypoints(heads[index], params, y, x))
         elif params.task == "segmentation":
-            fifth.append(
-                mask_bytes(params, mask_logits(arrays, params, heads[index], y, x, anchor), low, high)
-            )
+            logits = mask_logits(arrays, params, heads[index], y, x, anchor)
+            fifth.append(mask_bytes(params, logits, low, high))
         box = [*to_image(params, low), *to_image(params, high) - to_image(params, low)]
         boxes.append(list(map(lround, box)) if is_device and not quota else box)
         scores.append(-negated)
@@ -305,8 +293,7 @@ def greedy_nms(boxes, scores, iou, labels=None):
     rows[:, 5] = 0 if labels is None else labels
     kept = []
     for index in np.argsort(-scores, kind="stable"):
-        if (boxes[index, 2:] > boxes[index, :2]).all() and not suppressed(
-            rows[kept], rows[index], iou, False
-        ):
+        has_area = (boxes[index, 2:] > boxes[index, :2]).all()
+        if has_area and not suppressed(rows[kept], rows[index], iou, is_device=False):
             kept.append(index)
     return kept

@@ -6,6 +6,7 @@ import numpy as np
 
 import boxdecode as bd
 from tests.support import reference
+from tests.support.small import plan_for
 from tests.support.storage import DEVICE_DTYPES, DTYPES, LAYOUTS, encode, guarded_like, store
 
 
@@ -20,16 +21,13 @@ class Family:
 
 
 ALL_TASKS = ("detection", "pose", "segmentation")
+_ANCHORED = Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,))
 FAMILIES = {
     "yolo_dfl_v1": Family((64, 0, 3), ALL_TASKS),
     "yolo26_v1": Family((4, 2, 1.5), ALL_TASKS),
     "yolov6_v1": Family((4, 2, 1.5)),
-    "yolov5_v1": Family(
-        (4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)
-    ),
-    "yolov7_v1": Family(
-        (4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,)
-    ),
+    "yolov5_v1": _ANCHORED,
+    "yolov7_v1": _ANCHORED,
     "yolox_v1": Family((4, 0.5, 1), has_extra=True),
     "decoded_v1": Family((4, 60, 30), ALL_TASKS),
     "selected_v1": Family((4, 60, 40), ALL_TASKS, has_extra=True),
@@ -52,6 +50,9 @@ class Scenario:
 
     def with_params(self, **changes):
         return Scenario(self.arrays, replace(self.params, **changes))
+
+    def plan(self):
+        return plan_for(self.arrays, self.params)
 
     def execute(self, rng=None, layout=None):
         """The outputs, from guarded inputs in that layout or in a mix, written over dirty buffers."""
@@ -94,53 +95,66 @@ def _awkward(rng, shape, mean, spread):
     return values
 
 
+def _random_sizes(rng, task, is_device):
+    """The model's size, the heads' grids and the shape of the basis."""
+    rows, columns = (int(side) for side in rng.integers(1, 5, 2))
+    levels, depth = rng.integers(1, 4), rng.choice([32, 32, 16, 5])
+    if is_device and task == "segmentation":
+        return (640, 640), [(20, 20), (10, 10), (5, 5)][:levels], (160, 160, 32)
+    grids = [(rows * n, columns * n) for n in (4, 2, 1)]
+    return (32 * columns, 32 * rows), grids[:levels], (11 * rows, 11 * columns, depth)
+
+
+def _random_roles(rng, profile, classes, activation):
+    """The channels, mean and spread of each role but the auxiliary one, in a combined port's order."""
+    family = FAMILIES[profile]
+    has_extra = family.has_extra or (profile == "decoded_v1" and rng.random() < 0.4)
+    scores = (rng.choice([-0.3, 0.3]), 0.4) if activation == "identity" else (rng.choice([-6, -2, 0]), 2)
+    roles = {"boxes_input": family.box}
+    if profile == "selected_v1":
+        return roles | {"scores_input": (1, *scores), "extra_input": (1, classes / 2, classes / 3)}
+    if has_extra:
+        roles["extra_input"] = (1, 0.7, 0.5)
+    has_background = profile == "detr_v1" and activation == "softmax"
+    return roles | {"scores_input": (classes + has_background, *scores)}
+
+
+def _random_heads(rng, cells, roles, hosts, dtypes, is_device):
+    """Tensors, their dtypes, and heads. `hosts` names, for a role, the role whose port it joins."""
+    tensors, chosen, heads = [], [], []
+    for shape in cells:
+        ports, dtype = {}, rng.choice(dtypes)
+        for name, (width, mean, spread) in roles.items():
+            values = _awkward(rng, (*shape, width), mean, spread)
+            if name in hosts:
+                port = ports[name] = ports[hosts[name]]
+                tensors[port] = np.concatenate([tensors[port], values], axis=-1)
+            else:
+                ports[name] = len(tensors)
+                tensors.append(values)
+                chosen.append(dtype if is_device else rng.choice(dtypes))
+        heads.append(bd.Head(**ports))
+    return [tensor.reshape(*tensor.shape[:2], -1) for tensor in tensors], chosen, heads
+
+
 def random_scenario(rng, profile, task, mode, dtypes=None):
     family, is_device = FAMILIES[profile], mode == "device"
     dtypes = dtypes or (DEVICE_DTYPES if is_device else DTYPES)
     activation, classes = rng.choice(family.activations), int(rng.choice([1, 2, 3, 8, 15, 16, 17, 33, 80]))
     classes += profile == "ssd_v1"
-    scores = 1 if profile == "selected_v1" else classes + (profile == "detr_v1" and activation == "softmax")
-    rows, columns = (int(side) for side in rng.integers(1, 5, 2))
-    model = (32 * columns, 32 * rows)
-    grids = [(rows * n, columns * n) for n in (4, 2, 1)][: rng.integers(1, 4)]
-    basis = (11 * rows, 11 * columns, rng.choice([32, 32, 16, 5]))
+    model, grids, basis = _random_sizes(rng, task, is_device)
     keypoints = int(rng.integers(1, 18 if is_device else 25))
-    if is_device and task == "segmentation":
-        model, grids, basis = (640, 640), [(side, side) for side in (20, 10, 5)][: len(grids)], (160, 160, 32)
     is_combined, is_apart = rng.choice(family.combined), is_device or rng.random() < 0.6
-    auxiliary = {
-        "pose": keypoints * (rng.choice([2, 3]) if is_apart and not is_device else 3),
-        "segmentation": basis[2],
-    }
-    has_extra = family.has_extra or (profile == "decoded_v1" and rng.random() < 0.4)
-    score_range = (rng.choice([-0.3, 0.3]), 0.4) if activation == "identity" else (rng.choice([-6, -2, 0]), 2)
-
-    tensors, chosen, heads = [], [], []
-    for grid in grids:
-        roles = [("boxes_input", *family.box), ("scores_input", scores, *score_range)]
-        if profile == "selected_v1":
-            roles.append(("extra_input", 1, classes / 2, classes / 3))
-        elif has_extra:
-            roles.insert(1, ("extra_input", 1, 0.7, 0.5))
-        if task != "detection":
-            roles.append(("auxiliary_input", auxiliary[task], 0, 1))
-        ports, dtype = {}, rng.choice(dtypes)
-        for name, width, mean, spread in roles:
-            values = _awkward(rng, (*grid, family.anchors, width), mean, spread)
-            joins = not is_apart if name == "auxiliary_input" else is_combined and name != "boxes_input"
-            port = (
-                ports["scores_input" if name == "auxiliary_input" else "boxes_input"]
-                if joins
-                else len(tensors)
-            )
-            if joins:
-                tensors[port] = np.concatenate([tensors[port], values], axis=-1)
-            else:
-                tensors.append(values)
-                chosen.append(dtype if is_device else rng.choice(dtypes))
-            ports[name] = port
-        heads.append(bd.Head(**ports))
-    tensors, own = [tensor.reshape(*tensor.shape[:2], -1) for tensor in tensors], {}
+    per_keypoint = rng.choice([2, 3]) if is_apart and not is_device else 3
+    roles = _random_roles(rng, profile, classes, activation)
+    if task != "detection":
+        roles["auxiliary_input"] = (keypoints * per_keypoint if task == "pose" else basis[2], 0, 1)
+    hosts = {"scores_input": "boxes_input", "extra_input": "boxes_input"} if is_combined else {}
+    if not is_apart:
+        hosts["auxiliary_input"] = "scores_input"
+    cells = [(*grid, family.anchors) for grid in grids]
+    tensors, chosen, heads = _random_heads(rng, cells, roles, hosts, dtypes, is_device)
+    own = {}
     if task == "segmentation":
         own["mask_basis_input"] = len(tensors)
         tensors.append(_awkward(rng, basis, 0, 1))
@@ -178,20 +192,19 @@ def rcnn_tensors(rng, blobs=12):
     for side, stride in zip((136, 68, 34, 17, 9), (4, 8, 16, 32, 60), strict=True):
         points = np.moveaxis(np.indices((side, side)), 0, -1) * stride
         heat = np.exp(-((points[:, :, None] - centres) ** 2).sum(-1) / (2 * radii**2)).max(axis=-1)
-        tensors += [
-            rng.normal(0, 0.25, (side, side, 12)),
-            9 * heat[..., None] - 7 + rng.normal(0, 1, (side, side, 3)),
-        ]
+        tensors.append(rng.normal(0, 0.25, (side, side, 12)))
+        tensors.append(9 * heat[..., None] - 7 + rng.normal(0, 1, (side, side, 3)))
     return tensors
 
 
 def rcnn_scenario(tensors, dtype, **params):
-    fixed = {"profile": "rcnn_proposals_v1", "model_input_size": (544, 544), "num_classes": 1}
-    heads = [bd.Head(2 * level, 2 * level + 1) for level in range(5)]
     usual = {
+        "profile": "rcnn_proposals_v1",
+        "model_input_size": (544, 544),
         "original_image_size": (800, 600),
+        "num_classes": 1,
         "nms_iou_threshold": 0.7,
         "detection_threshold": 0.5,
-        "heads": heads,
+        "heads": [bd.Head(2 * level, 2 * level + 1) for level in range(5)],
     }
-    return encoded(tensors, dtype, **fixed | usual | params)
+    return encoded(tensors, dtype, **usual | params)

@@ -16,16 +16,21 @@ def refused(field, words=""):
     assert words in str(caught.value)
 
 
+def plan_for(arrays, params):
+    return bd.check_inference([bd.TensorSpec.of(array) for array in arrays], None, params)
+
+
+def _as_tensor(values):
+    """Lists and float64 become float32."""
+    return values if isinstance(values, np.ndarray) and values.dtype != float else np.float32(values)
+
+
 def decode(arrays, **params):
     """The used part of boxes, scores, class ids and any fifth output. Ports 0 and 1 are the usual head."""
-    arrays = [
-        array if isinstance(array, np.ndarray) and array.dtype != float else np.float32(array)
-        for array in arrays
-    ]
-    size = params.get("model_input_size", (640, 640))
+    arrays = [_as_tensor(values) for values in arrays]
+    size, scores = params.get("model_input_size", (640, 640)), arrays[min(1, len(arrays) - 1)]
     usual = {"heads": [bd.Head(0, 1)], "model_input_size": size, "original_image_size": size}
-    params = bd.Params(**usual | {"num_classes": arrays[min(1, len(arrays) - 1)].shape[2]} | params)
-    plan = bd.check_inference([bd.TensorSpec.of(array) for array in arrays], None, params)
+    plan = plan_for(arrays, bd.Params(**usual | {"num_classes": scores.shape[2]} | params))
     outputs = plan.allocate_outputs()
     count = bd.ExecutionContext(plan).execute(arrays, outputs)
     return [output[:count] for output in (*outputs[:3], *outputs[4:])]
@@ -34,10 +39,19 @@ def decode(arrays, **params):
 def decode_corners(boxes, scores, dtype=np.float32, **params):
     """Boxes that are decoded already, as corners in and corners out."""
     arrays = [np.array([boxes], dtype), np.array(scores, dtype).reshape(1, len(boxes), -1)]
-    xywh, *rest = decode(
-        arrays, **{"profile": "decoded_v1", "box_format": "xyxy", "mode": "general"} | params
-    )
-    return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]), *rest
+    usual = {"profile": "decoded_v1", "box_format": "xyxy", "mode": "general"}
+    xywh, *rest = decode(arrays, **usual | params)
+    return as_corners(xywh), *rest
+
+
+def as_corners(xywh):
+    return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+
+
+def detect(outputs, model_size=(640, 640), image_size=None, **options):
+    """Build a `Decoder` from a frame, and decode that frame."""
+    decoder = bd.Decoder.from_outputs(outputs, model_size, **options)
+    return decoder(outputs, image_size=model_size if image_size is None else image_size)
 
 
 def one_cell(grid, row, column, box, logit=5.0, dtype=np.float32):

@@ -12,6 +12,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DEVICE_DTYPES = ["int8", "bfloat16", "float32"]
 DTYPES = [*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16"]
 LAYOUTS = ["dense", "padded", "nchw", "reversed", "sparse", "blocked"]
+_POISON = 0x7E  # a high score in every dtype
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
@@ -49,28 +50,39 @@ def encode(values, dtype, limits=None):
     return quantized, bd.Quantization(scale, zero_point)
 
 
+def _store_blocked(array, rng, tile):
+    height, width, channels = array.shape
+    depth = rng.choice([channels, channels, 16, 8, rng.integers(1, channels + 3)])
+    tile = tile or (rng.integers(1, height + 2), rng.choice([width, rng.integers(1, width + 2)]), depth)
+    blocked = bd.MlaCBlocked(tuple(map(int, tile)))
+    packed = bd.pack(array, blocked, fill=_POISON)
+    memory = guarded_bytes(packed.size)
+    memory[:] = packed
+    return memory, bd.TensorSpec(array.shape, array.dtype, layout=blocked)
+
+
+def _strides(array, layout, rng):
+    (height, width, channels), size = array.shape, array.itemsize
+    pixel = channels * size
+    padded, odd = pixel // 16 * 16 + 16, 2 * pixel + 1
+    dense = (width * pixel, pixel, size)
+    others = {
+        "padded": (width * padded, padded, size),
+        "nchw": (width * size, size, height * width * size),
+        "reversed": tuple(dense * rng.choice([-1, 1], 3)),
+        "sparse": (width * odd + 5, odd, size * rng.integers(1, 3)),
+    }
+    return others.get(layout, dense)
+
+
 def store(array, layout, rng, tile=None):
     """What to give `execute`, and its spec."""
-    (height, width, channels), size = array.shape, array.itemsize
-    if layout == "blocked" and size < 4:
-        depth = rng.choice([channels, channels, 16, 8, rng.integers(1, channels + 3)])
-        tile = tile or (rng.integers(1, height + 2), rng.choice([width, rng.integers(1, width + 2)]), depth)
-        blocked = bd.MlaCBlocked(tuple(map(int, tile)))
-        packed = bd.pack(array, blocked, fill=0x7E)
-        memory = guarded_bytes(packed.size)
-        memory[:] = packed
-        return memory, bd.TensorSpec(array.shape, array.dtype, layout=blocked)
-    pixel = {"padded": channels * size // 16 * 16 + 16, "sparse": 2 * channels * size + 1}.get(
-        layout, channels * size
-    )
-    strides = {
-        "nchw": (width * size, size, height * width * size),
-        "reversed": tuple(np.array([width * pixel, pixel, size]) * rng.choice([-1, 1], 3)),
-        "sparse": (width * pixel + 5, pixel, size * rng.integers(1, 3)),
-    }.get(layout, (width * pixel, pixel, size))
+    if layout == "blocked" and array.itemsize < 4:
+        return _store_blocked(array, rng, tile)
+    strides = _strides(array, layout, rng)
     reach = (np.array(array.shape) - 1) * strides
-    memory = guarded_bytes(np.abs(reach).sum() + size, rng.random() < 0.7)
-    memory[:] = 0x7E  # a high score in every dtype
+    memory = guarded_bytes(np.abs(reach).sum() + array.itemsize, rng.random() < 0.7)
+    memory[:] = _POISON
     view = np.ndarray(array.shape, array.dtype, memory, -reach[reach < 0].sum(), strides)
     view[...] = array
     view.flags.writeable = False
