@@ -58,11 +58,8 @@ def test_results_have_the_documented_types_and_own_their_memory():
     before = rows(found)
     decoder(frame(1), image_size=SIZE)
     assert rows(found) == before != []
-    assert (found.xyxy.dtype, found.confidence.dtype, found.class_id.dtype) == (
-        np.float32,
-        np.float32,
-        np.int32,
-    )
+    assert found.xyxy.dtype == found.confidence.dtype == np.float32
+    assert found.class_id.dtype == np.int32
     assert found.keypoints is found.mask is found.level is None
 
 
@@ -141,6 +138,7 @@ def test_refused_calls(field, words, outputs, keywords):
         ("names", {"names": ["a", "b"]}),
         ("task", {"task": "pose"}),
         ("normalized", {"normalized": True}),
+        ("ssd_recipe", {"ssd_recipe": "mobilnet300"}),
         ("anchors", {"anchors": [[(1, 1)]]}),
         ("quantization", {"quantization": [None]}),
         ("quantization[0]", {"quantization": [(0.1, 0)] * 4}),

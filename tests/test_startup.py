@@ -13,7 +13,7 @@ from tests.support.shared import ROOT
 
 # The smallest kernel, which calls a helper in its own file and one in another.
 PROBE = """
-from boxdecode.planning import tables
+from boxdecode.tensors import tables
 from boxdecode.jit import cache
 from boxdecode.tensors.quantization import Quantization
 import numpy

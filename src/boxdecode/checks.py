@@ -64,6 +64,10 @@ def items(field: str, value: Any, what: str, length: int | None = None) -> tuple
 
 
 def size(field: str, value: Any) -> Size:
+    if type(value) is tuple and len(value) == 2:  # Every frame may bring one, so the usual kind is quick.
+        width, height = value
+        if type(width) is type(height) is int and 0 < width <= SIDE_LIMIT and 0 < height <= SIDE_LIMIT:
+            return value
     width, height = items(field, value, "(width, height)", 2)
     return whole(field, width, 1, SIDE_LIMIT), whole(field, height, 1, SIDE_LIMIT)
 

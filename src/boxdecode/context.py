@@ -15,14 +15,13 @@ from boxdecode.engine.basis import new_basis
 from boxdecode.engine.binding import Wiring
 from boxdecode.errors import BoxDecodeError
 from boxdecode.jit.compiler import entry
-from boxdecode.kernels.bind import Fault
 from boxdecode.kernels.masks import publish_masks
 from boxdecode.params import Task
 from boxdecode.plan import Plan
 from boxdecode.tensors.packing import as_bytes
 from boxdecode.transform import Transform
 
-_NOT_AN_ARRAY = int(Fault.NOT_AN_ARRAY)
+_LISTS = (tuple, list)
 
 
 def _as_arrays(field: str, tensors: tuple[Any, ...]) -> tuple[Array, ...]:
@@ -58,37 +57,21 @@ class ExecutionContext:
     ) -> int:
         """Decode one frame, and return the count. `image_size` or `transform` holds for this call alone."""
         engine = self._engine
-        inputs = (
-            tuple(inputs)
-            if type(inputs) in (list, tuple)
-            else checks.items("inputs", inputs, "a list of tensors")
-        )
-        outputs = (
-            tuple(outputs)
-            if type(outputs) in (list, tuple)
-            else checks.items("outputs", outputs, "a list of arrays")
-        )
+        inputs = tuple(inputs) if type(inputs) in _LISTS else checks.items("inputs", inputs, "a list")
+        outputs = tuple(outputs) if type(outputs) in _LISTS else checks.items("outputs", outputs, "a list")
         if image_size is None and transform is None:
             transform = self._transform
             if transform is None:
-                raise BoxDecodeError(
-                    "image_size", "the plan has no original_image_size, so give one with each call"
-                )
+                raise BoxDecodeError("image_size", "the plan has no original_image_size, so give one")
         if not self._busy.acquire(False):
-            raise BoxDecodeError(
-                "context", "another thread is using it; give each thread its own ExecutionContext"
-            )
+            raise BoxDecodeError("context", "another thread is using it; give each thread its own")
         try:
             if image_size is not None or transform is not engine.transform:
                 engine.aim(image_size, transform)
-            fault = engine.bind(id(inputs), id(outputs))
-            if fault == _NOT_AN_ARRAY:
+            if engine.bind(id(inputs), id(outputs)):  # Perhaps some are buffers of another kind.
                 inputs, outputs = _as_arrays("inputs", inputs), _as_arrays("outputs", outputs)
-                fault = engine.bind(id(inputs), id(outputs))
-            if fault:
-                raise engine.wiring.refusal(
-                    fault, engine.binding, _as_arrays("inputs", inputs), _as_arrays("outputs", outputs)
-                )
+                if fault := engine.bind(id(inputs), id(outputs)):
+                    raise engine.wiring.refusal(fault, engine.binding, inputs, outputs)
             count = engine.select()
             if self._publish_fifth:
                 self._publish_fifth()

@@ -17,7 +17,7 @@ from boxdecode.exports.outputs import Key, checked_outputs
 from boxdecode.exports.planning import plan_reading
 from boxdecode.exports.reading import Reading, Request
 from boxdecode.plan import Plan
-from boxdecode.planning.admission import CLASS_LIMIT
+from boxdecode.planning.admission import ANY_CLASSES
 from boxdecode.tensors.spec import TensorSpec
 
 _UNUSED = replace(Slot.like("unused", TensorSpec((1,), np.dtype(np.uint8))), is_used=False)
@@ -104,7 +104,7 @@ def checked_names(names: Any, plan: Plan) -> dict[int, str] | None:
     if not names:
         return None
     count, end = plan.params.num_classes, max(names) + 1
-    is_known, most = count != CLASS_LIMIT, count + (plan.recipe.background == count)
+    is_known, most = count != ANY_CLASSES, count + (plan.recipe.background == count)
     is_short_list = len(names) == end < count
     if is_known and (end > most or is_short_list):
         raise BoxDecodeError("names", f"got {end} names for {count} classes; give one for each class")

@@ -19,11 +19,11 @@ from boxdecode.kernels.peaks import PEAK_PADDING
 from boxdecode.kernels.select import BATCH, LEVELS
 from boxdecode.params import Mode, ScoreActivation
 from boxdecode.plan import Plan
-from boxdecode.planning import tables
 from boxdecode.planning.gates import GatePlan
 from boxdecode.planning.memory import suppressor_capacity
 from boxdecode.planning.strips import storage_of
 from boxdecode.profiles.recipe import Level
+from boxdecode.tensors import tables
 
 
 def _optional_span(array: Any) -> Span[Any]:

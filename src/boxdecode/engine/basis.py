@@ -10,8 +10,8 @@ from boxdecode.kernels.bind import Binding
 from boxdecode.kernels.gate import Walk
 from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.plan import Plan
-from boxdecode.planning import tables
 from boxdecode.planning.strips import storage_of
+from boxdecode.tensors import tables
 from boxdecode.tensors.layouts import Strided, Tiled
 from boxdecode.tensors.port import Channels, Port
 

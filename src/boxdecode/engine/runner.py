@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from ctypes import addressof
 from functools import partial
-from typing import Any
 
+from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.engine.assembly import new_job, new_pose
 from boxdecode.engine.binding import Wiring
@@ -31,46 +31,33 @@ class Engine:
         self.transform: Transform | None = None
         self._fitted: dict[Size, Transform] = {}
 
-        self.bind: Callable[[int, int], int] = partial(
-            entry(bind, release_gil=False), addressof(self.binding)
-        )
-        self.select: Callable[[], int] = partial(entry(select), addressof(self.job))
+        binding, job = addressof(self.binding), addressof(self.job)
+        self.bind: Callable[[int, int], int] = partial(entry(bind, release_gil=False), binding)
+        self.select: Callable[[], int] = partial(entry(select), job)
         self.publish_keypoints: Callable[[], None] | None = None
         if plan.params.task == Task.POSE:
             self._pose = new_pose(plan)
-            self.publish_keypoints = partial(
-                entry(publish_keypoints), addressof(self.job), addressof(self._pose)
-            )
+            self.publish_keypoints = partial(entry(publish_keypoints), job, addressof(self._pose))
 
-    def _fit(self, image_size: Any) -> Transform:
-        is_plain = (
-            type(image_size) is tuple
-            and len(image_size) == 2
-            and type(image_size[0]) is type(image_size[1]) is int
-        )
-        fitted = self._fitted.get(image_size) if is_plain else None
-        if fitted is None:
-            if len(self._fitted) == _REMEMBERED_SIZES:
-                self._fitted.clear()
-            params = self.plan.params
-            fitted = Transform.fit(image_size, params.model_input_size, str(params.resize))
-            self._fitted[fitted.image_size] = fitted
-        return fitted
+    def _fit(self, image_size: Size) -> Transform:
+        if len(self._fitted) == _REMEMBERED_SIZES:
+            self._fitted.clear()
+        params = self.plan.params
+        self._fitted[image_size] = Transform.fit(image_size, params.model_input_size, str(params.resize))
+        return self._fitted[image_size]
 
     def aim(self, image_size: Size | None, transform: Transform | None) -> Transform:
         """Set the image whose pixels the next results are in."""
         if transform is None:
-            transform = self._fit(image_size)
+            size = checks.size("image_size", image_size)
+            transform = self._fitted.get(size) or self._fit(size)
         elif image_size is not None:
-            raise BoxDecodeError(
-                "transform", "it holds the image's size, so give no image or image_size with it"
-            )
+            raise BoxDecodeError("transform", "it holds the image's size, so give no image or image_size too")
         if transform is not self.transform:
             checked_transform("transform", transform)
-            sizes = transform.image_size
-            contents = transform.content_size
-            offsets = transform.offset
-            self.job.x_axis = Axis(offsets[0], sizes[0] / contents[0], sizes[0])
-            self.job.y_axis = Axis(offsets[1], sizes[1] / contents[1], sizes[1])
+            (width, height), (left, top) = transform.image_size, transform.offset
+            columns, rows = transform.content_size
+            self.job.x_axis = Axis(left, width / columns, width)
+            self.job.y_axis = Axis(top, height / rows, height)
             self.transform = transform
         return transform

@@ -11,6 +11,7 @@ from boxdecode.checks import Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.params import BOX_FORMATS, Mode, Task
 from boxdecode.planning.admission import CLASS_LIMIT, checked_anchors, checked_priors
+from boxdecode.profiles.ssd_recipes import SSD_RECIPES
 from boxdecode.transform import Resize
 
 LOGITS, PROBABILITIES = "logits", "probabilities"
@@ -105,6 +106,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "axis_order": _axis_order,
     "box_format": lambda field, value: checks.choice(field, value, BOX_FORMATS),
     "activation": lambda field, value: checks.choice(field, value, ("sigmoid", "softmax")),
+    "ssd_recipe": lambda field, value: checks.choice(field, value, SSD_RECIPES),
     "anchors": checked_anchors,
     "priors": checked_priors,
     "classes": lambda field, value: checks.items(field, value, "a list of class ids"),

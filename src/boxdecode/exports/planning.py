@@ -13,7 +13,7 @@ from boxdecode.exports.reading import Reading, Request
 from boxdecode.kernels.select import LEVELS
 from boxdecode.params import Head, Params, ScoreActivation
 from boxdecode.plan import Plan, check_inference
-from boxdecode.planning.admission import CLASS_LIMIT
+from boxdecode.planning.admission import ANY_CLASSES
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.spec import TensorSpec
 
@@ -32,7 +32,7 @@ def _read_settings(reading: Reading) -> dict[str, Any]:
     is_activated = reading.choices["scores"] == PROBABILITIES
     return {
         "score_activation": ScoreActivation.IDENTITY if is_activated else ScoreActivation.SIGMOID,
-        "num_classes": CLASS_LIMIT,  # for rows that do not show it
+        "num_classes": ANY_CLASSES,
         **_stated({name: reading.choices.get(name) for name in _SHARED_CHOICES}),
         **reading.params,
     }

@@ -15,6 +15,7 @@ from boxdecode.transform import Resize, checked_transform
 
 CAPACITY_LIMIT = 65536
 CLASS_LIMIT = 65535
+ANY_CLASSES = CLASS_LIMIT  # `num_classes` for selected rows, which do not show it
 _DEVICE_CLASSES, _DEVICE_KEYPOINTS = 336, 17
 _PROFILE_OPTIONS = {option for family in FAMILIES.values() for option in family.options}
 

@@ -8,9 +8,9 @@ import numpy as np
 from boxdecode.checks import Array
 from boxdecode.kernels.job import Rule
 from boxdecode.params import Params, ScoreActivation
-from boxdecode.planning import tables
 from boxdecode.planning.strips import Sweep, plan_sweep
 from boxdecode.profiles.recipe import Level, Recipe
+from boxdecode.tensors import tables
 from boxdecode.tensors.port import Port
 
 

@@ -12,8 +12,8 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels import boxes
 from boxdecode.kernels.select import LEVELS
 from boxdecode.params import Params, ScoreActivation
-from boxdecode.planning.tables import exponential_table
 from boxdecode.profiles.recipe import Family, HeadPorts, Level, Recipe, share_channels
+from boxdecode.tensors.tables import exponential_table
 
 GRIDS = (136, 68, 34, 17, 9)
 STRIDES = (4, 8, 16, 32, 60)  # The last really is 60.

@@ -35,7 +35,10 @@ class Strided:
     @property
     def pitch(self) -> int:
         """Bytes between the cells of a run."""
-        return self.strides[1 if self.shape[1] > 1 else 0]
+        height, width, channels = self.shape
+        if height == width == 1:  # As if more followed, so that its anchors count as evenly spaced.
+            return channels * self.channel_stride
+        return self.strides[1 if width > 1 else 0]
 
     @property
     def channel_stride(self) -> int:

@@ -1,0 +1,120 @@
+"""An engine with output buffers of its own, which it copies into `Detections`."""
+
+from collections.abc import Mapping
+from ctypes import addressof
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.checks import Size
+from boxdecode.engine import Engine
+from boxdecode.engine.basis import new_basis
+from boxdecode.engine.binding import Slot, Wiring
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.evidence import PROBABILITY_LIMIT, SURELY_PIXELS, not_a_probability
+from boxdecode.jit.compiler import entry
+from boxdecode.kernels.bind import Fault
+from boxdecode.kernels.job import BOXES, CLASS_IDS, FIFTH, SCORES, Rule, Suspicion
+from boxdecode.kernels.masks import fill_crops, measure_crops
+from boxdecode.kernels.upsample import CROP_FIELDS, LANES, paint
+from boxdecode.params import ScoreActivation, Task
+from boxdecode.plan import Plan
+from boxdecode.planning.admission import ANY_CLASSES
+from boxdecode.results.detections import Detections
+from boxdecode.results.masks import MaskLogits, samplings
+from boxdecode.tensors.spec import TensorSpec
+from boxdecode.transform import Transform
+
+_SAME_BYTES = int(Fault.SAME_BYTES)
+
+
+class Worker(Engine):
+    """For masks, the fifth buffer lists crops instead of pixels."""
+
+    def __init__(self, plan: Plan, wiring: Wiring, names: Mapping[int, str] | None) -> None:
+        params, specs = plan.params, [replace(plan.outputs[0], dtype=np.dtype(np.float32)), *plan.outputs[1:]]
+        self._has_masks = params.task == Task.SEGMENTATION
+        if self._has_masks:
+            specs[FIFTH] = TensorSpec((params.max_detections, CROP_FIELDS), np.dtype(np.int64))
+        super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
+        self._buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
+        self._names = names
+        self._num_classes = None if params.num_classes == ANY_CLASSES else params.num_classes
+        self.job.gives_corners, self.job.clears_tails = True, False
+        if params.score_activation == ScoreActivation.IDENTITY:
+            self.job.probability_limit = PROBABILITY_LIMIT
+        if params.normalized:
+            self.job.coordinate_limit = SURELY_PIXELS * params.model_input_size[0]
+        if self._has_masks:
+            self._basis = new_basis(plan, self.binding)
+            self._measure, self._fill = entry(measure_crops), entry(fill_crops)
+            entry(paint)  # So that the first use of a mask does not compile.
+
+    def run(
+        self, arrays: tuple[Any, ...], image_size: Size | None, transform: Transform | None
+    ) -> Detections | None:
+        """None if the arrays are not the ones planned for."""
+        buffers = self._buffers
+        if fault := self.bind(id(arrays), id(buffers)):
+            if fault == _SAME_BYTES:
+                raise self.wiring.refusal(fault, self.binding, arrays, ())
+            return None
+        transform = self.aim(image_size, transform)
+        count = self.select()
+        if self.job.suspect_head >= 0:
+            raise self._complaint()
+        found = Detections(
+            buffers[BOXES][:count].copy(),
+            buffers[SCORES][:count].copy(),
+            buffers[CLASS_IDS][:count].copy(),
+            transform.image_size,
+            self._names,
+            self._num_classes,
+        )
+        if self.publish_keypoints:
+            self.publish_keypoints()
+            found.keypoints = buffers[FIFTH][:count].copy()
+        elif self._has_masks:
+            found._masks = self._masks(count, transform)
+        elif len(buffers) > FIFTH:
+            found.level = buffers[FIFTH][:count].copy()
+        return found
+
+    def _masks(self, count: int, transform: Transform) -> MaskLogits:
+        sizes = self.plan.params.model_input_size, (self._basis.width, self._basis.height)
+        columns, rows = samplings(transform, *sizes)
+        job, basis = addressof(self.job), addressof(self._basis)
+        total = self._measure(job, basis, addressof(columns), addressof(rows))
+        checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
+        logits = np.empty(total + LANES, np.float32)
+        logits[total:] = 0
+        self._fill(job, basis, id(logits), logits.size)
+        return MaskLogits(self._buffers[FIFTH][:count].copy(), logits, transform, *sizes)
+
+    def _suspect_field(self) -> str:
+        recipe = self.plan.recipe
+        role = {
+            Suspicion.GATE_SCORE: "extra" if recipe.rule == Rule.OBJECTNESS else "scores",
+            Suspicion.CLASS_SCORE: "scores",
+            Suspicion.CLASS_ID: "extra",
+            Suspicion.COORDINATE: "boxes",
+        }[Suspicion(self.job.suspicion)]
+        port = recipe.levels[self.job.suspect_head].channels[role].port
+        given, _offset = self.wiring.places[port.index]
+        return self.wiring.inputs[given].name
+
+    def _complaint(self) -> BoxDecodeError:
+        """What the frame showed to be wrong with its tensors."""
+        params, field, value = self.plan.params, self._suspect_field(), self.job.suspect_value
+        if self.job.suspicion == Suspicion.CLASS_ID:
+            reason = f"a row's class id is {value:g}, not from 0 to {params.num_classes - 1}"
+            return BoxDecodeError(field, f"{reason}; check num_classes and names")
+        if self.job.suspicion == Suspicion.COORDINATE:
+            reason = (
+                f"its boxes are read as normalised, but one reaches {value / params.model_input_size[0]:g}"
+            )
+            mend = "give normalized=False, or build the decoder from a real frame"
+            return BoxDecodeError(field, f"{reason}; {mend}")
+        return not_a_probability(field, value)
