@@ -33,9 +33,8 @@ class Decoder:
         self._fields = [None if roles.get(key) == IGNORE else output_field(key) for key in keys]
         self._cases: dict[Hashable, Case] = {}
         self._first: Case | None = None  # Every other case is read as this one was.
-        self._latest: dict[
-            Size | None, Pipeline
-        ] = {}  # by a call's `model_size`, once the reading is settled
+        # What to try first, by a call's `model_size`, once the reading is settled.
+        self._latest: dict[Size | None, Pipeline] = {}
         self._has_one_size = False
         if sample is not None:
             self._pipeline(self._as_arrays(list(sample.values())), None)
@@ -71,9 +70,8 @@ class Decoder:
                 raise BoxDecodeError("image_size", "got an image as well; give only one of them")
             image_size = size_of(image)
         elif image_size is None and transform is None:
-            raise BoxDecodeError(
-                "image", "give image, image_size or transform; for model pixels, give the model's size"
-            )
+            mend = "give image, image_size or transform; for model pixels, give the model's size"
+            raise BoxDecodeError("image", mend)
         is_list = self._takes_lists and type(outputs) in (list, tuple)
         tensors = tuple(outputs) if is_list else self._in_order(outputs)
         latest = self._latest.get(None if model_size is None else checks.size("model_size", model_size))

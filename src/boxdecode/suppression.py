@@ -33,7 +33,11 @@ class _Scratch:
     def __init__(self, capacity: int) -> None:
         self.keys = np.empty(capacity, np.int64)
         self._state = BoxList(
-            new_suppressor(capacity, 0), span(self.keys), *map(id, (np.ndarray, np.float32, np.float64))
+            suppressor=new_suppressor(capacity, 0),
+            keys=span(self.keys),
+            array_type=id(np.ndarray),
+            narrow_type=id(np.float32),
+            wide_type=id(np.float64),
         )
         self.address = addressof(self._state)
         self.list_keys = entry(list_keys, release_gil=False)
@@ -78,10 +82,9 @@ def _as_labels(given: Any, count: int) -> Array:
     if class_id.dtype.kind not in "iu" and (class_id != np.floor(class_id)).any():
         raise BoxDecodeError("class_id", "got a fraction or a NaN; give whole numbers")
     is_small = class_id.dtype.kind in "iu" and (class_id.itemsize < 8 or not (class_id >> 53).any())
-    # The kernel compares them as float64.
-    return np.ascontiguousarray(
-        class_id if is_small else np.unique(class_id, return_inverse=True)[1], np.int64
-    )
+    if not is_small:  # The kernel compares them as float64.
+        class_id = np.unique(class_id, return_inverse=True)[1]
+    return np.ascontiguousarray(class_id, np.int64)
 
 
 @lru_cache(maxsize=64)

@@ -47,9 +47,8 @@ def far_apart(rng, count):
 def whole_pixels(rng, count):
     """Many IoUs here are exactly a round number."""
     corners = rng.integers(0, 3 * count**0.5 + 2, (count, 2))
-    return np.hstack([corners, corners + rng.integers(1, 11, (count, 2))]).astype(np.float32), sparse(
-        rng, count
-    )[1]
+    boxes = np.hstack([corners, corners + rng.integers(1, 11, (count, 2))])
+    return boxes.astype(np.float32), sparse(rng, count)[1]
 
 
 BOX_SETS = {

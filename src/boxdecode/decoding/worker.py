@@ -112,9 +112,8 @@ class Worker(Engine):
             reason = f"a row's class id is {value:g}, not from 0 to {params.num_classes - 1}"
             return BoxDecodeError(field, f"{reason}; check num_classes and names")
         if self.job.suspicion == Suspicion.COORDINATE:
-            reason = (
-                f"its boxes are read as normalised, but one reaches {value / params.model_input_size[0]:g}"
-            )
+            reach = value / params.model_input_size[0]
+            reason = f"its boxes are read as normalised, but one reaches {reach:g}"
             mend = "give normalized=False, or build the decoder from a real frame"
             return BoxDecodeError(field, f"{reason}; {mend}")
         return not_a_probability(field, value)

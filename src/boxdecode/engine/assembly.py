@@ -32,10 +32,9 @@ def _optional_span(array: Any) -> Span[Any]:
 
 def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> Head:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
+    unscaled_role = "auxiliary" if has_integer_masks(plan) else None
     fields = {
-        role: new_field(
-            binding, channels, level.anchors, unscaled=role == "auxiliary" and has_integer_masks(plan)
-        )
+        role: new_field(binding, channels, level.anchors, unscaled=role == unscaled_role)
         for role, channels in level.channels.items()
     }
     return Head(
@@ -71,20 +70,17 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     wanted = np.full(params.num_classes, params.classes is None, np.uint8)
     wanted[list(params.classes or ())] = 1
-    row = np.full(
-        round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES), -np.inf, np.float32
-    )
-    # An objectness of at most 1 can only lower a score.
-    has_cutoff = is_sigmoid or recipe.rule == Rule.CLASS
+    row_length = round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES)
+    class_cutoff = -math.inf
+    if is_sigmoid or recipe.rule == Rule.CLASS:  # An objectness of at most 1 can only lower a score.
+        class_cutoff = tables.least_passing_value(params.detection_threshold, is_sigmoid)
     return {
         "rule": recipe.rule,
         "threshold": params.detection_threshold,
-        "class_cutoff": tables.least_passing_value(params.detection_threshold, is_sigmoid)
-        if has_cutoff
-        else -math.inf,
+        "class_cutoff": class_cutoff,
         "background": -1 if recipe.background is None else recipe.background,
         "wanted": span(wanted),
-        "row": span(row),
+        "row": span(np.full(row_length, -np.inf, np.float32)),
         "rescore": None if recipe.rule == Rule.CLASS else routine(scores.rescore),
         "next_label": routine(scores.next_label) if params.multi_label else None,
         "multi_label": params.multi_label,
@@ -136,7 +132,9 @@ def new_job(plan: Plan, binding: Binding) -> Job:
 
 def new_pose(plan: Plan) -> Pose:
     count, keypoints = plan.recipe.levels[0].channels["auxiliary"].count, plan.params.keypoints
-    values = blank_span(np.float32, count)
     return Pose(
-        **vars(plan.recipe.keypoint_rule), keypoints=keypoints, channels=count // keypoints, values=values
+        keypoints=keypoints,
+        channels=count // keypoints,
+        values=blank_span(np.float32, count),
+        **vars(plan.recipe.keypoint_rule),
     )

@@ -35,10 +35,8 @@ def _basis_walk(port: Port) -> Walk:
     if layout.pitch == layout.itemsize and port.grid[1] >= mask_logits.PLANE_PIXELS:
         return Walk.PLANES
     depth = min(layout.tile[2], port.channels) if isinstance(layout, Tiled) else port.channels
-    has_chunks = (
-        port.channels % CHUNK == depth % CHUNK == 0 and layout.channel_stride == storage_of(port).lane_stride
-    )
-    return Walk.ROWS if has_chunks else Walk.SCALAR
+    channels_adjoin = layout.channel_stride == storage_of(port).lane_stride
+    return Walk.ROWS if channels_adjoin and port.channels % CHUNK == depth % CHUNK == 0 else Walk.SCALAR
 
 
 def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:

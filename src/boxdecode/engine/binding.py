@@ -43,11 +43,9 @@ class Slot:
         if not isinstance(self.layout, Strided):
             return f"{raw} in MlaCBlocked order, as pack() makes them"
         array = f"{self.dtype} {self.layout.shape} with strides {self.layout.strides}"
-        return (
-            f"{array}, or {raw}; for other storage, plan again with TensorSpec.of(array)"
-            if self.takes_bytes
-            else array
-        )
+        if not self.takes_bytes:
+            return array
+        return f"{array}, or {raw}; for other storage, plan again with TensorSpec.of(array)"
 
 
 @dataclass(frozen=True)
@@ -81,9 +79,8 @@ class Wiring:
         if fault == Fault.COUNT:
             if len(inputs) != len(self.inputs):
                 return BoxDecodeError("inputs", f"got {len(inputs)} tensors; give {len(self.inputs)}")
-            return BoxDecodeError(
-                "outputs", f"got {len(outputs)}; give the {len(self.outputs)} of allocate_outputs()"
-            )
+            mend = f"give the {len(self.outputs)} of allocate_outputs()"
+            return BoxDecodeError("outputs", f"got {len(outputs)}; {mend}")
         slots = [*self.inputs, *self.outputs]
         slot = slots[binding.culprit]
         other = slots[binding.other].name

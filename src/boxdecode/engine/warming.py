@@ -36,23 +36,23 @@ _WITH_GIL: tuple[Callable[..., Any], ...] = (bind.bind, box_list.list_keys)
 _ROUTINES: tuple[Callable[..., Any], ...] = (nms.admit, scores.rescore, scores.next_label)
 
 
+def _box_formulas() -> list[Callable[..., Any]]:
+    return [
+        member
+        for name, member in vars(boxes).items()
+        if not name.startswith("_") and hasattr(member, "py_func") and member.__module__ == boxes.__name__
+    ]
+
+
 def compile_steps(dtypes: Iterable[str]) -> list[Callable[[], Any]]:
     """One step for each kernel that any plan on these dtypes could need."""
-    formulas = [
-        member for name, member in vars(boxes).items() if name[0] != "_" and _is_kernel_of(boxes, member)
-    ]
     steps: list[Callable[[], Any]] = [partial(entry, kernel, release_gil=False) for kernel in _WITH_GIL]
     steps += [partial(entry, kernel) for kernel in _ENTRIES]
-    steps += [partial(routine, kernel) for kernel in (*_ROUTINES, *formulas)]
+    steps += [partial(routine, kernel) for kernel in (*_ROUTINES, *_box_formulas())]
     for dtype in dtypes:
         size = Storage(dtype).size
-        for storage in [Storage(dtype, byte_planes) for byte_planes in {False, size == 2}]:
+        for storage in {Storage(dtype), Storage(dtype, byte_planes=size == 2)}:
             steps += [partial(routine, kernel, storage) for kernel in (read.read, scan.scan)]
-            steps += [
-                partial(routine, mask_logits.fill, storage, is_integer) for is_integer in {False, size == 1}
-            ]
+            for is_integer in {False, size == 1}:
+                steps.append(partial(routine, mask_logits.fill, storage, is_integer))
     return steps
-
-
-def _is_kernel_of(module: Any, member: Any) -> bool:
-    return hasattr(member, "py_func") and member.py_func.__module__ == module.__name__

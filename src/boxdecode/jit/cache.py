@@ -28,11 +28,8 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-_SOURCES = _digest(
-    b"".join(
-        path.read_bytes() for folder in ("jit", "kernels") for path in sorted(_PACKAGE.glob(f"{folder}/*.py"))
-    )
-)
+_WATCHED = sorted([*_PACKAGE.glob("jit/*.py"), *_PACKAGE.glob("kernels/*.py")])
+_SOURCES = _digest(b"".join(path.read_bytes() for path in _WATCHED))
 
 
 def _folders() -> list[Path]:

@@ -66,9 +66,8 @@ def bytes_at(address: Any, size: Any) -> Region:
 def part(span: Region, start: Any, size: Any) -> Region:
     builder = span.builder
     code = builder.insert_value(span.code, span.pointer(start, span.dtype.itemsize, size), 0)
-    return Memory(
-        span.context, builder, builder.insert_value(code, span.size.match(size)[1].code, 1), span.element
-    )
+    code = builder.insert_value(code, span.size.match(size)[1].code, 1)
+    return Memory(span.context, builder, code, span.element)
 
 
 @inline

@@ -7,7 +7,7 @@ itself. It holds the GIL, and it remembers no address from one call to the next.
 import ctypes
 from enum import IntEnum
 
-from boxdecode.jit.compiler import kernel
+from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import U8, Span, struct
 from boxdecode.jit.vectors import address_of, bytes_at
 from boxdecode.kernels import numpy_abi as abi
@@ -73,12 +73,18 @@ def _locate(binding: Binding, buffer: Buffer, array: int) -> int:
         return 0
     for axis in range(rank):
         length = buffer.shape[axis - spare] if axis >= spare else 1
-        if abi.length(array, axis) != length or (
-            length > 1 and abi.stride(array, axis) != buffer.strides[axis - spare]
-        ):
+        if abi.length(array, axis) != length:
+            return 0
+        if length > 1 and abi.stride(array, axis) != buffer.strides[axis - spare]:
             return 0
     lowest: int = abi.data_address(array) - buffer.origin
     return lowest
+
+
+@fused
+def _buffer(binding: Binding, index: int) -> Buffer:
+    input_count = len(binding.inputs)
+    return binding.inputs[index] if index < input_count else binding.outputs[index - input_count]
 
 
 @kernel
@@ -90,7 +96,7 @@ def bind(binding: Binding, inputs: int, outputs: int) -> int:
     for index in range(input_count + len(binding.outputs)):
         binding.culprit = index
         is_output = index >= input_count
-        buffer = binding.outputs[index - input_count] if is_output else binding.inputs[index]
+        buffer = _buffer(binding, index)
         array = abi.tuple_item(outputs, index - input_count) if is_output else abi.tuple_item(inputs, index)
         if len(buffer.data) == 0:  # No port lies in it.
             continue
@@ -103,9 +109,7 @@ def bind(binding: Binding, inputs: int, outputs: int) -> int:
             return Fault.READ_ONLY.value
         buffer.data = bytes_at(start, size)
         for earlier in range(index):
-            other = (
-                binding.inputs[earlier] if earlier < input_count else binding.outputs[earlier - input_count]
-            )
+            other = _buffer(binding, earlier)
             other_start, other_size = address_of(other.data), len(other.data)
             binding.other = earlier
             if is_output and start < other_start + other_size and other_start < start + size:

@@ -43,12 +43,9 @@ def _corners(state: BoxList, index: int) -> Vector:
 
 @fused
 def _score(state: BoxList, index: int) -> float:
-    score: float = (
-        view(state.scores, np.float64)[index]
-        if state.has_wide_scores
-        else view(state.scores, np.float32)[index]
-    )
-    return score
+    if state.has_wide_scores:
+        return float(view(state.scores, np.float64)[index])
+    return float(view(state.scores, np.float32)[index])
 
 
 @fused

@@ -95,9 +95,8 @@ def _add_rows(
             sums += quad * weight
         return sums
     for index, raw in enumerate(fetch_quads(data, offset, pitch, storage, _PAIRED)):
-        sums += quad_values(raw, zero_point, scale, storage) * repeat(
-            weights.load(PARTS * index, PARTS), ROWS
-        )
+        factors = repeat(weights.load(PARTS * index, PARTS), ROWS)
+        sums += quad_values(raw, zero_point, scale, storage) * factors
     return sums
 
 
@@ -157,9 +156,9 @@ def _fill_rows(
 
 @inline
 def _products(raw: Vector, weight: Vector, zero_point: F32, scale: F32, storage: Storage) -> Vector:
-    return (
-        raw.astype(np.int32) if weight.dtype.kind == "i" else to_values(raw, zero_point, scale, storage)
-    ) * weight
+    if weight.dtype.kind == "i":
+        return raw.astype(np.int32) * weight
+    return to_values(raw, zero_point, scale, storage) * weight
 
 
 @fused
@@ -178,8 +177,9 @@ def _fill_planes(
             x = min(group, width - PLANE_PIXELS)
             sums, channel = _zeros(scale, PLANE_PIXELS, is_integer), first
             while channel < count:
-                raw = fetch(data, row + x * storage.size + channel * plane, PLANE_PIXELS, storage)
-                prefetch(data, row + field.row_stride + x * storage.size + channel * plane)
+                offset = row + x * storage.size + channel * plane
+                raw = fetch(data, offset, PLANE_PIXELS, storage)
+                prefetch(data, offset + field.row_stride)  # The CPU cannot follow so many short streams.
                 sums += _products(raw, weights[channel], zero_point, scale, storage)
                 channel += PARTS
             store(partials, first * width + x, sums - basis.bias if first == 0 else sums)

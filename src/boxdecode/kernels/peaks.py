@@ -95,9 +95,8 @@ def _gathered_peaks(
 ) -> Vector:
     best = splat(lowest_key(cutoff), ROWS)
     for index in range(first, first + strip.windows):
-        start = (
-            offset + gate.windows[index].offset + lowest_bit(gate.windows[index].mask) * storage.lane_stride
-        )
+        window = gate.windows[index]
+        start = offset + window.offset + lowest_bit(window.mask) * storage.lane_stride
         best = larger(to_keys(fetch_rows(gate.source[0].data, start, strip.pitch, 0, storage), storage), best)
     return best
 
@@ -169,10 +168,9 @@ def _walk_scalars(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> 
 @fused
 def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> None:
     """As keys. A peak below the cutoff may be left at the lowest key."""
-    for start in range(
-        0, gate.anchors * (1 + gate.has_background) + storage.plane_lanes, storage.plane_lanes
-    ):
-        store(peaks, start, splat(lowest_key(cutoff), storage.plane_lanes))
+    lanes = storage.plane_lanes
+    for start in range(0, gate.anchors * (1 + gate.has_background) + lanes, lanes):
+        store(peaks, start, splat(lowest_key(cutoff), lanes))
     is_busy = False  # Objects span strips, so after a busy one a first look at the whole is seldom worth it.
     for index in range(len(gate.strips)):
         strip = gate.strips[index]

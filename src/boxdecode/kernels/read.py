@@ -74,9 +74,8 @@ def _read_run(field: Field, offset: int, run: int, values: Span[F32], done: int,
             step += ROWS
     else:
         while step < run:
-            values[done + step] = to_values(
-                fetch(data, offset + step * stride, 0, storage), zero_point, scale, storage
-            )
+            raw = fetch(data, offset + step * stride, 0, storage)
+            values[done + step] = to_values(raw, zero_point, scale, storage)
             step += 1
 
 

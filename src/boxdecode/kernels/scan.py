@@ -34,16 +34,18 @@ _LEAD_LANES = 16
 
 
 @fused
+def _values(gate: Gate, keys: Vector, storage: Storage) -> Vector:
+    return to_values(from_keys(keys, storage), gate.zero_point, gate.scale, storage)
+
+
+@fused
 def _leaders(gate: Gate, peaks: Region, start: int, storage: Storage) -> int:
     """A bit for each anchor whose best class is near enough to its background."""
-    passed, zero_point, scale = 0, gate.zero_point, gate.scale
+    passed = 0
     for lane in range(0, storage.plane_lanes, _LEAD_LANES):
-        best = from_keys(load(peaks, start + lane, _LEAD_LANES), storage)
-        background = from_keys(load(peaks, gate.anchors + start + lane, _LEAD_LANES), storage)
-        leads = to_values(best, zero_point, scale, storage) - to_values(
-            background, zero_point, scale, storage
-        )
-        passed |= lane_bits(leads >= gate.least_lead) << lane
+        best = _values(gate, load(peaks, start + lane, _LEAD_LANES), storage)
+        background = _values(gate, load(peaks, gate.anchors + start + lane, _LEAD_LANES), storage)
+        passed |= lane_bits(best - background >= gate.least_lead) << lane
     return passed
 
 
@@ -69,9 +71,7 @@ def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, cutoff: Vec
             keys[total] = make_key(score, first_anchor + anchor)
             total += 1
             passed &= passed - 1
-    gate.highest = to_values(
-        from_keys(fold_max(highest, lanes)[0], storage), gate.zero_point, gate.scale, storage
-    )
+    gate.highest = _values(gate, fold_max(highest, lanes)[0], storage)
     return total
 
 

@@ -72,9 +72,8 @@ def _decode(job: Job, first: int, end: int) -> None:
             drop_background(job)
             site.label = best_class(job)
     for slot in range(first, end):
-        job.formula(
-            heads[sites[slot].head], sites[slot], part(terms, (slot - first) * term_count, term_count)
-        )
+        site = sites[slot]
+        job.formula(heads[site.head], site, part(terms, (slot - first) * term_count, term_count))
 
 
 @fused
@@ -103,6 +102,8 @@ def _survives(job: Job, site: Site) -> bool:
 @fused
 def _fits_level(job: Job, site: Site, slot: int) -> bool:
     """A box over its level's quota has entered NMS all the same, and goes on suppressing."""
+    if len(job.level_areas) == 0:
+        return True
     area, level = lround(site.width * site.height), 0
     for index in range(LEVELS - 1):
         level += area >= job.level_areas[index]
@@ -130,9 +131,7 @@ def select(job: Job) -> int:
             break
         _decode(job, first, end)
         for slot in range(first, end):
-            if _survives(job, sites[slot]) and (
-                len(job.level_areas) == 0 or _fits_level(job, sites[slot], count)
-            ):
+            if _survives(job, sites[slot]) and _fits_level(job, sites[slot], count):
                 publish_box(job, count, sites[slot])
                 sites[count] = sites[slot]
                 count += 1

@@ -34,7 +34,6 @@ def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
         groups.append(np.take(channels, [recipe.background or 0], axis=1))
         least = -math.inf
     cutoff = tables.raw_cutoff(port.dtype, port.quantization, least)
-    scores = (
-        tables.score_table(port.dtype, port.quantization, is_sigmoid) if port.dtype.itemsize < 4 else None
-    )
+    has_table = port.dtype.itemsize < 4
+    scores = tables.score_table(port.dtype, port.quantization, is_sigmoid) if has_table else None
     return GatePlan(port, plan_sweep(port, groups), cutoff, scores)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from boxdecode import checks
 from boxdecode.params import Params
 from boxdecode.profiles.recipe import Level, Recipe
-from boxdecode.tensors.layouts import Strided, Tiled
+from boxdecode.tensors.layouts import BLOCK, Tiled
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.spec import TensorSpec
 
@@ -34,17 +34,18 @@ def _table_bytes(level: Level) -> int:
     """Small tiles make many strips and windows."""
     layout = level.channels["scores"].port.layout
     rows, columns, channels = layout.shape
-    run_width, lanes = (
-        (layout.tile[1], min(layout.tile[2], 16)) if isinstance(layout, Tiled) else (columns, 1)
-    )
-    runs = len(layout.run_starts()) if isinstance(layout, Strided) else rows * math.ceil(columns / run_width)
+    if isinstance(layout, Tiled):
+        runs, lanes = rows * math.ceil(columns / layout.tile[1]), min(layout.tile[2], BLOCK)
+    else:
+        runs, lanes = len(layout.run_starts()), 1
     return runs * (128 * level.anchors + 32 * channels // lanes)
 
 
 def check_memory(recipe: Recipe, scratch: int, outputs: Sequence[TensorSpec]) -> None:
     for_outputs = sum(spec.nbytes for spec in outputs)
     for_work = scratch + sum(map(_table_bytes, recipe.levels))
-    culprit, mend = (
-        ("max_detections", "lower it") if for_outputs > for_work else ("inputs", "use smaller grids")
-    )
-    checks.within_byte_limit(culprit, for_outputs + for_work, "scratch and outputs", mend)
+    needed, what = for_outputs + for_work, "scratch and outputs"
+    if for_outputs > for_work:
+        checks.within_byte_limit("max_detections", needed, what, "lower it")
+    else:
+        checks.within_byte_limit("inputs", needed, what, "use smaller grids")

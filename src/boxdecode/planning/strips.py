@@ -54,9 +54,8 @@ def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
 def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
     """The starts of pieces of that length. A run's last piece takes what is left over."""
     pieces = np.maximum(lengths // piece, 1)
-    cut: Array = (
-        np.repeat(starts - (pieces.cumsum() - pieces) * piece, pieces) + np.arange(pieces.sum()) * piece
-    )
+    within_run = np.arange(pieces.sum()) - np.repeat(pieces.cumsum() - pieces, pieces)
+    cut: Array = np.repeat(starts, pieces) + within_run * piece
     return cut
 
 

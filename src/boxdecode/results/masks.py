@@ -24,11 +24,10 @@ class MaskCrop(NamedTuple):
 
 def samplings(transform: Transform, model_size: Size, basis_size: Size) -> tuple[Sampling, Sampling]:
     """For columns and for rows: where the centre of an image pixel falls among the basis's centres."""
+    axes = zip(transform.scale, transform.offset, model_size, basis_size, strict=True)
     columns, rows = (
         Sampling(scale * cells / side, (scale / 2 + offset) * cells / side - 0.5)
-        for scale, offset, side, cells in zip(
-            transform.scale, transform.offset, model_size, basis_size, strict=True
-        )
+        for scale, offset, side, cells in axes
     )
     return columns, rows
 
@@ -56,9 +55,8 @@ class MaskLogits:
 
     def whole(self) -> Array:
         count, (width, height) = len(self.crops), self.transform.image_size
-        checks.within_byte_limit(
-            "mask", count * height * width, f"{count} full-size masks", "use mask_crops()"
-        )
+        what = f"{count} full-size masks"
+        checks.within_byte_limit("mask", count * height * width, what, "use mask_crops()")
         pixels = np.zeros((count, height, width), bool)
         origins = (np.arange(count) * height + self.crops[:, 1]) * width + self.crops[:, 0]
         self._paint(pixels, origins, np.full(count, width))

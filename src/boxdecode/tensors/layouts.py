@@ -28,9 +28,8 @@ class Strided:
 
     @property
     def nbytes(self) -> int:
-        return self.itemsize + sum(
-            abs(step) * (n - 1) for n, step in zip(self.shape, self.strides, strict=True)
-        )
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.itemsize + sum(abs(stride) * (n - 1) for n, stride in axes)
 
     @property
     def pitch(self) -> int:
@@ -67,9 +66,8 @@ class Tiled:
     @property
     def nbytes(self) -> int:
         (height, width, channels), depth = self.shape, self.tile[2]
-        return int(
-            self.itemsize * height * width * (channels // depth * _padded(depth) + _padded(channels % depth))
-        )
+        stored_channels: int = channels // depth * _padded(depth) + _padded(channels % depth)
+        return self.itemsize * height * width * stored_channels
 
     @property
     def pitch(self) -> int:
