@@ -1,6 +1,7 @@
 """Split YOLO heads: detection, pose and masks."""
 
 import numpy as np
+from pycocotools import mask as coco_masks
 
 import boxdecode as bd
 from benchmarks import edgefirst_peer
@@ -108,6 +109,18 @@ def masks():
         frame = Frame(tensors, dtype, layout)
         yield split_race(f"YOLOv8n masks {dtype} {layout}", frame, 0.25, target, "segmentation")
     yield _full_size_race(Frame(tensors, "float32"))
+    yield _run_length_race(Frame(tensors, "float32"))
+
+
+def _run_length_race(frame):
+    """pycocotools is handed finished masks, already in the column order that it needs."""
+    found = frame.decoder(MODEL, export="split")(frame.outputs(), image_size=(810, 1080))
+    masks = np.asfortranarray(found.mask.transpose(1, 2, 0))
+    ours = [record["segmentation"]["counts"].encode() for record in found.to_coco(0)]
+    if ours != [encoded["counts"] for encoded in coco_masks.encode(masks)]:
+        raise SystemExit("pycocotools made other run lengths")
+    peers = {"pycocotools": lambda: coco_masks.encode(masks)}
+    return Race("YOLOv8n masks to COCO records", {"Decoder": lambda: found.to_coco(0)}, peers)
 
 
 def _full_size_race(frame):

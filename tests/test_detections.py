@@ -3,11 +3,14 @@ import pickle
 import numpy as np
 import pytest
 import supervision
+from PIL import Image
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import boxdecode as bd
+from boxdecode.results.coco import run_lengths
+from boxdecode.results.masks import MaskCrop
 from tests.support.small import detect, refused
 
 MODEL = (64, 48)
@@ -105,6 +108,18 @@ def test_run_lengths_are_those_of_pycocotools(size):
         assert record["segmentation"]["counts"].encode() == expected["counts"]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_run_lengths_of_any_crop():
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        mask = np.zeros(rng.integers(1, rng.choice([4, 70]), 2), bool, order="F")
+        (top, bottom), (left, right) = (np.sort(rng.integers(0, side + 1, 2)) for side in mask.shape)
+        window = mask[top:bottom, left:right]
+        window[...] = rng.random(window.shape) < rng.choice([0, 0.5, 1])
+        encoded = run_lengths(MaskCrop(left, top, window.copy()), mask.shape[::-1])
+        assert encoded["counts"].encode() == coco_masks.encode(mask)["counts"]
+
+
 @pytest.mark.parametrize("kind", ["bbox", "segm", "keypoints"])
 def test_records_score_perfectly_against_themselves(kind):
     found = posed() if kind == "keypoints" else segmented(count=4, image_size=(128, 96))[0]
@@ -132,6 +147,11 @@ def test_only_cocos_classes_get_cocos_ids():
     assert (categories(segmented()[0]), categories(posed())) == ([90, 89], [1])
     assert categories(segmented(names=list(map(str, range(80))))[0]) == [79, 78]
     assert categories(segmented(classes=2)[0], [5, 6]) == [6, 5]
+
+
+def test_drawing_leaves_the_photo_as_it_was():
+    photo = Image.new("RGB", (160, 100))
+    assert bd.draw(photo, segmented()[0]).getbbox() and not photo.getbbox()
 
 
 def test_drawing_shows_masks_and_skeletons():

@@ -28,7 +28,7 @@ def size_of(image: Any) -> Size:
 
 
 def as_rgb(image: Any) -> "Image":
-    """A Pillow copy of a Pillow image, or of a uint8 array, whose channels keep their order."""
+    """A Pillow image in RGB, which may be the one given. An array's channels keep their order."""
     from PIL import Image
 
     checks.size("image", size_of(image))
@@ -42,7 +42,7 @@ def as_rgb(image: Any) -> "Image":
         if image.mode == "F" or array.min() < 0 or array.max() > 65535:
             raise BoxDecodeError("image", "got 32-bit pixels, whose range is unknown; give 8 or 16 bits")
         image = Image.fromarray((array // _SIXTEEN_TO_EIGHT_BITS).astype(np.uint8))
-    converted: Image.Image = image.convert("RGB")
+    converted: Image.Image = image if image.mode == "RGB" else image.convert("RGB")
     return converted
 
 

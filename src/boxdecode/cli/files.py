@@ -45,7 +45,8 @@ def read_photo(path: Path) -> Image.Image:
     """Upright, and in RGB. Pillow refuses more than 179 million pixels."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
-            return as_rgb(ImageOps.exif_transpose(photo))
+            ImageOps.exif_transpose(photo, in_place=True)
+            return as_rgb(photo)
     except UnidentifiedImageError as error:
         raise BoxDecodeError(str(path), "cannot read this photo: it is no known image format") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:

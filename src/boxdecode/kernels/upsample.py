@@ -11,11 +11,12 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import F32, U8, Span, struct
 from boxdecode.jit.vectors import convert, fill_bytes, lane_bits, larger, load, lowest_bit, store
+from boxdecode.kernels.numpy_abi import array_bytes
 
 # A crop is a row of integers: left, top, right and bottom in the image, the same in the basis, and the
 # index of its first logit.
 CROP_FIELDS = 9
-LANES = 16  # Logits are padded by this many, and scratch by twice as many.
+LANES = 16  # Logits and scratch are padded by this many.
 
 
 @struct
@@ -32,9 +33,6 @@ class Canvas(ctypes.Structure):
     rows: Sampling
     crops: Span[int]
     logits: Span[F32]
-    pixels: Span[U8]  # all zero beforehand
-    origins: Span[int]  # by crop: where its top left pixel goes
-    row_strides: Span[int]
     blend: Span[F32]  # one image row, at the basis's columns
 
 
@@ -53,14 +51,24 @@ def sampled_range(sampling: Sampling, start: int, end: int, size: int) -> tuple[
 
 
 @fused
-def _paint_row(canvas: Canvas, origin: int, left: int, right: int, first_column: int, width: int) -> None:
-    blend, pixels, run_start = canvas.blend, canvas.pixels, left
+def _paint_row(canvas: Canvas, at: int, y: int, pixels: Span[U8], origin: int) -> None:
+    """`origin` is where the row's pixel 0 would go."""
+    crops, logits, blend = canvas.crops, canvas.logits, canvas.blend
+    left, right, first_column, first_row = crops[at], crops[at + 2], crops[at + 4], crops[at + 5]
+    width, position = crops[at + 6] - first_column, _position(canvas.rows, y, first_row, crops[at + 7] - 1)
+    fraction = convert(position - math.floor(position), np.float32)
+    upper = crops[at + 8] + (math.floor(position) - first_row) * width
+    lower = upper + width if fraction > 0 else upper
     shift, pixels_per_column = first_column - canvas.columns.shift, 1 / canvas.columns.gain
-    for start in range(0, width - 1, LANES):
-        changes = lane_bits(load(blend, start, LANES) > 0) ^ lane_bits(load(blend, start + 1, LANES) > 0)
-        changes &= (1 << min(width - 1 - start, LANES)) - 1
+    run_start, signs = left, 0
+    for start in range(0, width, LANES):
+        above = load(logits, upper + start, LANES)
+        values = above + (load(logits, lower + start, LANES) - above) * fraction
+        store(blend, start, values)
+        signs = lane_bits(values > 0) << 1 | signs >> LANES  # The lowest is that of the column before.
+        changes = (signs ^ signs >> 1) & ((1 << min(width - start, LANES)) - 1) & ~int(start == 0)
         while changes:
-            column = start + lowest_bit(changes)
+            column = start + lowest_bit(changes) - 1
             changes &= changes - 1
             before = blend[column]
             zero = (shift + column + larger(before / (before - blend[column + 1]), 0.0)) * pixels_per_column
@@ -73,22 +81,9 @@ def _paint_row(canvas: Canvas, origin: int, left: int, right: int, first_column:
 
 
 @kernel
-def paint(canvas: Canvas) -> None:
-    crops, logits = canvas.crops, canvas.logits
-    for index in range(len(canvas.origins)):
-        at = index * CROP_FIELDS
-        left, top, right, bottom = crops[at], crops[at + 1], crops[at + 2], crops[at + 3]
-        first_column, first_row, last_row = crops[at + 4], crops[at + 5], crops[at + 7] - 1
-        width = crops[at + 6] - first_column
-        if left >= right or top >= bottom:
-            continue
-        for y in range(top, bottom):
-            position = _position(canvas.rows, y, first_row, last_row)
-            fraction = convert(position - math.floor(position), np.float32)
-            upper = crops[at + 8] + (math.floor(position) - first_row) * width
-            lower = upper + width if fraction > 0 else upper
-            for start in range(0, width, LANES):
-                above = load(logits, upper + start, LANES)
-                store(canvas.blend, start, above + (load(logits, lower + start, LANES) - above) * fraction)
-            origin = canvas.origins[index] + (y - top) * canvas.row_strides[index] - left
-            _paint_row(canvas, origin, left, right, first_column, width)
+def paint(canvas: Canvas, index: int, array_id: int, size: int, origin: int, row_stride: int) -> None:
+    """Paint one crop into a zeroed array of that size. `origin` is where its top left pixel goes."""
+    crops, at, pixels = canvas.crops, index * CROP_FIELDS, array_bytes(array_id, size)
+    left, top, right, bottom = crops[at], crops[at + 1], crops[at + 2], crops[at + 3]
+    for y in range(top, bottom if left < right else top):
+        _paint_row(canvas, at, y, pixels, origin + (y - top) * row_stride - left)

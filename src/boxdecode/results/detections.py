@@ -66,7 +66,7 @@ class Detections:
     def mask_crops(self) -> Iterator[MaskCrop]:
         """Each mask's (x, y, pixels) inside its box, one at a time. Empty if the model has no masks."""
         if self._masks is not None:
-            yield from map(self._masks.crop, range(len(self)))
+            yield from self._masks.each_crop()
 
     def __repr__(self) -> str:
         extras = {"keypoints": self.keypoints, "masks": self._masks, "levels": self.level}

@@ -79,7 +79,7 @@ def _labels(found: Detections) -> list[str]:
 
 def draw(image: Any, found: Detections) -> Image.Image:
     """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons."""
-    picture = as_rgb(image)
+    picture = as_rgb(image).copy()
     if picture.size != found.image_size:
         reason = f"got a size of {picture.size}; the detections are for {found.image_size}"
         raise BoxDecodeError("image", reason)

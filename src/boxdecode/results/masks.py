@@ -1,5 +1,6 @@
 """A result's masks, kept as small crops of logits until someone asks for pixels."""
 
+from collections.abc import Callable, Iterator
 from ctypes import addressof
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -43,29 +44,31 @@ class MaskLogits:
     def take(self, picks: Array) -> "MaskLogits":
         return replace(self, crops=self.crops[picks])
 
-    def _paint(self, pixels: Array, origins: Array, row_strides: Array) -> None:
-        columns, rows = samplings(self.transform, self.model_size, self.basis_size)
+    def _painter(self) -> Callable[[int, Array, int, int], None]:
+        """It takes a crop's index, a zeroed array, the place of the crop's first pixel, and a row stride."""
         canvas = Canvas(
-            columns,
-            rows,
-            *map(span, (np.ascontiguousarray(self.crops), self.logits, pixels, origins, row_strides)),
-            blend=blank_span(np.float32, self.basis_size[0] + 2 * LANES),
+            *samplings(self.transform, self.model_size, self.basis_size),
+            crops=span(np.ascontiguousarray(self.crops)),
+            logits=span(self.logits),
+            blend=blank_span(np.float32, self.basis_size[0] + LANES),
         )
-        entry(paint)(addressof(canvas))
+        kernel = entry(paint)
+        return lambda index, pixels, *where: kernel(addressof(canvas), index, id(pixels), pixels.size, *where)
 
     def whole(self) -> Array:
         count, (width, height) = len(self.crops), self.transform.image_size
         what = f"{count} full-size masks"
         checks.within_byte_limit("mask", count * height * width, what, "use mask_crops()")
-        pixels = np.zeros((count, height, width), bool)
-        origins = (np.arange(count) * height + self.crops[:, 1]) * width + self.crops[:, 0]
-        self._paint(pixels, origins, np.full(count, width))
+        pixels, painter = np.zeros((count, height, width), bool), self._painter()
+        for index, (left, top) in enumerate(self.crops[:, :2].tolist()):
+            painter(index, pixels, (index * height + top) * width + left, width)
         return pixels
 
-    def crop(self, index: int) -> MaskCrop:
-        left, top, right, bottom = self.crops[index, :4].tolist()
-        width, height = max(right - left, 0), max(bottom - top, 0)
-        checks.within_byte_limit("mask", width * height, "one mask's crop", "decode for a smaller image")
-        pixels = np.zeros((height, width), bool)
-        self.take(np.array([index]))._paint(pixels, np.array([0]), np.array([width]))
-        return MaskCrop(left, top, pixels)
+    def each_crop(self) -> Iterator[MaskCrop]:
+        painter = self._painter()
+        for index, (left, top, right, bottom) in enumerate(self.crops[:, :4].tolist()):
+            width, height = max(right - left, 0), max(bottom - top, 0)
+            checks.within_byte_limit("mask", width * height, "one mask's crop", "decode for a smaller image")
+            pixels = np.zeros((height, width), bool)
+            painter(index, pixels, 0, width)
+            yield MaskCrop(left, top, pixels)
