@@ -151,6 +151,17 @@ def _walk_planes(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> N
 
 
 @fused
+def _walk_cells(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+    """Spare lanes spill onto the peaks of later cells, which no earlier strip has set."""
+    data, lanes, pitch, anchors = gate.source[0].data, storage.row_lanes, strip.pitch, strip.anchors
+    offset, peak = strip.offset, strip.first_peak
+    for _ in range(strip.count):
+        store(peaks, peak, to_keys(fetch(data, offset, lanes, storage), storage))
+        offset, peak = offset + pitch, peak + anchors
+    store(peaks, peak, splat(lowest_key(cutoff), lanes))
+
+
+@fused
 def _walk_scalars(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
     data, pitch, anchors = gate.source[0].data, strip.pitch, strip.anchors
     for index in range(anchors * strip.windows):
@@ -178,5 +189,9 @@ def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> N
             _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
             _walk_planes(gate, strip, peaks, storage)
-        elif is_busy or _may_pass(gate, strip, 0, strip.count, cutoff, storage):
+        elif not is_busy and not _may_pass(gate, strip, 0, strip.count, cutoff, storage):
+            continue
+        elif strip.walk == Walk.CELLS.value:
+            _walk_cells(gate, strip, peaks, cutoff, storage)
+        else:
             is_busy = _walk_groups(gate, strip, peaks, cutoff, storage)

@@ -63,8 +63,13 @@ def _walk(port: Port, pitch: int, channels: Array, run_length: int) -> Walk:
     storage, (anchors, classes) = storage_of(port), channels.shape
     if pitch == storage.size and anchors == 1 and run_length >= storage.plane_lanes:
         return Walk.PLANES
-    has_rows = port.layout.channel_stride == storage.lane_stride and classes > 1
-    return Walk.ROWS if has_rows else Walk.GATHER
+    if port.layout.channel_stride != storage.lane_stride:
+        return Walk.GATHER
+    if classes > 1:
+        return Walk.ROWS
+    firsts, _ = _windows(port.layout, channels[:, 0], storage.row_lanes)
+    fills_lanes = len(firsts) == 1 and (channels[:, 0] == firsts[0] + np.arange(anchors)).all()
+    return Walk.CELLS if anchors > 1 and fills_lanes else Walk.GATHER
 
 
 def _window_table(layout: Layout, cells: Array, firsts: Array, masks: Array) -> tuple[Array, Array]:
@@ -107,7 +112,7 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
     strips["first_window"] = kinds * len(firsts)
     strips["windows"] = each
     strips["probes"] = probes
-    if isinstance(layout, Strided) and (walk == Walk.ROWS or probes):
+    if isinstance(layout, Strided) and (walk in (Walk.ROWS, Walk.CELLS) or probes):
         reach = windows["offset"].max() + lanes * layout.itemsize
         strips = _stop_at_end(strips, layout.nbytes - strips["offset"] - reach)
     strips["walk"][strips["count"] < ROWS] = Walk.SCALAR
