@@ -16,7 +16,7 @@ class Walk(IntEnum):
     SCALAR = 0
     ROWS = 1  # A vector holds channels of one anchor.
     PLANES = 2  # A vector holds one channel of neighbouring anchors.
-    GATHER = 3  # The same, but put together one element at a time.
+    GATHER = 3  # The same, for a few anchors that may lie far apart.
     CELLS = 4  # A vector holds the one score of each of a cell's anchors.
 
 

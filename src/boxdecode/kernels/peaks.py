@@ -93,11 +93,15 @@ def _row_peaks(gate: Gate, strip: Strip, offset: int, first: int, cutoff: Vector
 def _gathered_peaks(
     gate: Gate, strip: Strip, offset: int, first: int, cutoff: Vector, storage: Storage
 ) -> Vector:
-    best = splat(lowest_key(cutoff), ROWS)
+    data, best = gate.source[0].data, splat(lowest_key(cutoff), ROWS)
     for index in range(first, first + strip.windows):
         window = gate.windows[index]
         start = offset + window.offset + lowest_bit(window.mask) * storage.lane_stride
-        best = larger(to_keys(fetch_rows(gate.source[0].data, start, strip.pitch, 0, storage), storage), best)
+        if strip.pitch == storage.size:
+            raw = fetch(data, start, ROWS, storage)
+        else:
+            raw = fetch_rows(data, start, strip.pitch, 0, storage)
+        best = larger(to_keys(raw, storage), best)
     return best
 
 
