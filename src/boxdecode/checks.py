@@ -55,9 +55,13 @@ def choice(field: str, value: Any, options: Iterable[Option]) -> Option:
     raise refusal(field, value, f"give one of {', '.join(options)}")
 
 
+def _is_listing(value: Any) -> bool:
+    is_scalar = getattr(value, "shape", None) == ()
+    return isinstance(value, Iterable) and not (is_scalar or isinstance(value, str | bytes | Mapping))
+
+
 def items(field: str, value: Any, what: str, length: int | None = None) -> tuple[Any, ...]:
-    is_listing = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-    listed = tuple(value) if is_listing and getattr(value, "shape", None) != () else None
+    listed = tuple(value) if type(value) in (list, tuple) or _is_listing(value) else None
     if listed is None or length not in (None, len(listed)):
         raise refusal(field, value, f"give {what}")
     return listed

@@ -18,7 +18,7 @@ from boxdecode.jit.compiler import entry
 from boxdecode.kernels.bind import Fault
 from boxdecode.kernels.job import BOXES, CLASS_IDS, FIFTH, SCORES, Rule, Suspicion
 from boxdecode.kernels.masks import fill_crops, measure_crops
-from boxdecode.kernels.upsample import CROP_FIELDS, LANES, paint
+from boxdecode.kernels.upsample import CROP_FIELDS, paint
 from boxdecode.params import ScoreActivation, Task
 from boxdecode.plan import Plan
 from boxdecode.planning.admission import ANY_CLASSES
@@ -88,8 +88,7 @@ class Worker(Engine):
         job, basis = addressof(self.job), addressof(self._basis)
         total = self._measure(job, basis, addressof(columns), addressof(rows))
         checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
-        logits = np.empty(total + LANES, np.float32)
-        logits[total:] = 0
+        logits = np.empty(total, np.float32)
         self._fill(job, basis, id(logits), logits.size)
         return MaskLogits(self._buffers[FIFTH][:count].copy(), logits, transform, *sizes)
 

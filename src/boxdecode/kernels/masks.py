@@ -18,6 +18,7 @@ from boxdecode.jit.vectors import (
     lround,
     part,
     smaller,
+    splat,
     store,
     view,
     where,
@@ -26,10 +27,11 @@ from boxdecode.kernels.job import BOXES, FIFTH, Job, Site, read_at
 from boxdecode.kernels.mask_logits import Basis
 from boxdecode.kernels.mathematics import LOG2_E, ZERO, exp2_lanes, sigmoid
 from boxdecode.kernels.numpy_abi import array_bytes
-from boxdecode.kernels.upsample import CROP_FIELDS, Sampling, sampled_range
+from boxdecode.kernels.upsample import CROP_FIELDS, LANES, Sampling, sampled_range
 
 BYTE_LANES = 32
 BAND_PIXELS = 2048  # Rows are turned into bytes about this many pixels at a time, in the first-level cache.
+_SHARED_ROWS = 8  # of the basis, for the second-level cache
 _FULL = ZERO + 255
 _UNDECIDED = 127  # sigmoid(0) * 255, truncated
 _DOUBT = 3e-4  # several times the error of the vector sigmoid, in bytes
@@ -123,16 +125,21 @@ def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> 
         crops[at + 6] = right
         crops[at + 7] = bottom
         crops[at + 8] = total
-        total += (right - left) * (bottom - top)
+        total += (right - left) * (bottom - top) + LANES * (top < bottom)
     return total
 
 
 @kernel
 def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
-    """Fill the crops that `measure_crops` laid out."""
+    """Fill the crops that `measure_crops` laid out: band by band, so that they share the basis's reads."""
     crops, logits = view(job.outputs[FIFTH].data, np.int64), view(array_bytes(array_id, 4 * size), np.float32)
-    for slot in range(job.count):
-        _choose(job, basis, job.kept[slot])
-        at = slot * CROP_FIELDS
-        rest = part(logits, crops[at + 8], size - crops[at + 8])
-        basis.fill(basis, crops[at + 4], crops[at + 5], crops[at + 6], crops[at + 7], rest)
+    for band in range(0, basis.height, _SHARED_ROWS):
+        for slot in range(job.count):
+            at = slot * CROP_FIELDS
+            left, right = crops[at + 4], crops[at + 6]
+            top, bottom = max(crops[at + 5], band), min(crops[at + 7], band + _SHARED_ROWS)
+            if top < bottom:
+                start = crops[at + 8] + (top - crops[at + 5]) * (right - left)
+                _choose(job, basis, job.kept[slot])
+                basis.fill(basis, left, top, right, bottom, part(logits, start, size - start))
+                store(logits, start + (bottom - top) * (right - left), splat(ZERO, LANES))

@@ -16,7 +16,7 @@ from boxdecode.kernels.numpy_abi import array_bytes
 # A crop is a row of integers: left, top, right and bottom in the image, the same in the basis, and the
 # index of its first logit.
 CROP_FIELDS = 9
-LANES = 16  # Logits and scratch are padded by this many.
+LANES = 16  # Each crop's logits, and the scratch, are padded by this many.
 
 
 @struct
