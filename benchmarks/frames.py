@@ -48,8 +48,16 @@ class Frame:
             array = np.pad(array, ((0, 0), (0, 0), (0, -array.shape[2] % lanes)))[..., : array.shape[2]]
         return array, bd.TensorSpec.of(array)
 
-    def reader(self, *prefixes):
-        return one_read([self.stored(array)[0] for prefix in prefixes for array, _ in self.pairs(prefix)])
+    def reader(self, prefix, boxes=()):
+        """One read of these tensors, and of as much of a 640-pixel model's mask basis as the boxes cover."""
+        arrays = [self.stored(array)[0] for array, _ in self.pairs(prefix)]
+        if "proto" in self.arrays:
+            is_covered = np.zeros(self.grids("proto")[0], bool)
+            for left, top, right, bottom in np.ceil(np.divide(boxes, 4)).astype(int):
+                is_covered[top:bottom, left:right] = True
+            basis = self.stored(self.arrays["proto"])[0].ravel(order="K")
+            arrays.append(basis[: int(basis.size * is_covered.mean())])
+        return one_read(arrays)
 
     def outputs(self):
         """With a batch axis. A list of anchors has no axis for the height."""

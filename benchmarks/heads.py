@@ -36,7 +36,7 @@ def race_of(name, frame, heads, options, peers, target=None, read="cls", **param
     """Peers get the dense form of a padded or blocked frame."""
     ours, found = frame.contenders(heads, options, **params)
     checked(name, found, peers, params["model_input_size"])
-    return Race(name, ours, peers, target, {"one read": frame.reader(read)})
+    return Race(name, ours, peers, target, {"one read": frame.reader(read, found[0])})
 
 
 def split_race(name, frame, threshold, target=None, task="detection", model_size=MODEL, multi_label=False):

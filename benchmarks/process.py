@@ -7,14 +7,17 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import boxdecode as bd
 from benchmarks.frames import Frame
 from benchmarks.one_read import one_read
 from benchmarks.race import microseconds
 from benchmarks.sweep import resized
+from boxdecode.decoding.onnx_model import OnnxModel
 from tests.support.boxes import BOX_SETS
 from tests.support.shared import ROOT, capture, heads_of, shared_path
 
@@ -39,6 +42,21 @@ def _start_up():
         with tempfile.TemporaryDirectory() as cache:
             first, second = (_seconds(*arguments, cache=cache) for _ in range(2))
         yield name, f"{first:.1f} s with no cache, {second:.2f} s with one"
+
+
+def _photos():
+    """What `run` adds to the model's own time, less start-up."""
+    with tempfile.TemporaryDirectory() as folder:
+        photo = Image.open(ROOT / "examples/coffee.png").convert("RGB")
+        paths = [Path(folder, f"{number}.jpg") for number in range(41)]
+        for path in paths:
+            photo.save(path)
+        for name, *flags in [("yolov8n_384x640",), ("yolo26n-seg_end2end", "--evaluation", "--format=coco")]:
+            path = shared_path(f"models/{name}.onnx")
+            one, many = (min(_seconds("run", path, *flags, *paths[:n]) for _ in range(3)) for n in (1, 41))
+            model = OnnxModel(path)
+            alone = microseconds({name: partial(model.sample_outputs, model.fixed_size)})[name]
+            yield f"run {name}", f"{(many - one) * 25:.0f} ms a photo; the model alone {alone / 1000:.0f} ms"
 
 
 def _speed_up(calls):
@@ -92,7 +110,7 @@ def _growth():
 
 
 def report():
-    for measure in (_threads, _growth, _start_up):
+    for measure in (_threads, _growth, _start_up, _photos):
         for name, figure in measure():
             print(f"{name}: {figure}", flush=True)
     return []

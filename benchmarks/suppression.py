@@ -92,24 +92,26 @@ def _lsnms(python, boxes, scores, iou):
     return call
 
 
+def _nms_race(kind, count, iou=0.5, target=None):
+    boxes, scores = BOX_SETS[kind](np.random.default_rng(count), count)
+    sized, wide = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), scores.astype(float)
+    peers = {"powerboxes rtree": lambda: powerboxes.rtree_nms(boxes, wide, iou, 0)}
+    if count <= 10_000:  # These are quadratic, and past that would take up to minutes a call.
+        peers["OpenCV"] = lambda: cv2.dnn.NMSBoxes(sized, scores, 0, iou)
+        peers["ONNX Runtime"] = onnx_runtime_nms(boxes, scores, iou)
+        peers["powerboxes"] = lambda: powerboxes.nms(boxes, wide, iou, 0)
+    if iou and (python := os.environ.get("LSNMS_PYTHON")):  # At 0 it keeps only one box.
+        peers["lsnms"] = _lsnms(python, boxes, scores, iou)
+    for name, peer in peers.items():
+        _check_count(name, len(bd.nms(boxes, scores, iou)), len(peer()))
+    name = f"nms, {count:,} {kind}" + ("" if iou == 0.5 else f", IoU {iou}")
+    return Race(name, {"nms": lambda: bd.nms(boxes, scores, iou)}, peers, target)
+
+
 def nms():
-    counts = (100, 1000, 10_000, 100_000)
-    cases = [(kind, count, 1 if count == 100 else 2) for kind in ("sparse", "crowded") for count in counts]
-    for kind, count, target in cases + [
-        (kind, 10_000, None) for kind in ("equal scores", "identical", "huge and tiny")
-    ]:
-        boxes, scores = BOX_SETS[kind](np.random.default_rng(count), count)
-        sized, wide = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), scores.astype(float)
-        peers = {
-            "OpenCV": lambda: cv2.dnn.NMSBoxes(sized, scores, 0, 0.5),  # noqa: B023
-            "ONNX Runtime": onnx_runtime_nms(boxes, scores, 0.5),
-            "powerboxes": lambda: powerboxes.nms(boxes, wide, 0.5, 0),  # noqa: B023
-            "powerboxes rtree": lambda: powerboxes.rtree_nms(boxes, wide, 0.5, 0),  # noqa: B023
-        }
-        if count > 10_000:  # These are quadratic, and would take from a second to over a minute a call.
-            del peers["OpenCV"], peers["ONNX Runtime"], peers["powerboxes"]
-        if python := os.environ.get("LSNMS_PYTHON"):
-            peers["lsnms"] = _lsnms(python, boxes, scores, 0.5)
-        for name, peer in peers.items():
-            _check_count(name, len(bd.nms(boxes, scores, 0.5)), len(peer()))
-        yield Race(f"nms, {count:,} {kind}", {"nms": lambda: bd.nms(boxes, scores, 0.5)}, peers, target)  # noqa: B023
+    for kind in ("sparse", "crowded"):
+        for count in (100, 1000, 10_000, 100_000):
+            yield _nms_race(kind, count, target=1 if count == 100 else 2)
+    for kind in ("equal scores", "identical", "huge and tiny"):
+        yield _nms_race(kind, 10_000)
+    yield _nms_race("far apart", 100_000, iou=0)

@@ -91,10 +91,8 @@ def cold():
     """Each call gets a frame that has left the cache, as one that an accelerator has just written has."""
     tensors = heads_of(capture("yolov8n__coffee"))
     for dtype, layout in [*MAIN_FORMS, ("bfloat16", "nhwc"), ("bfloat16", "blocked")]:
-        frames = [
-            Frame(tensors, dtype, layout)
-            for _ in range(RING_BYTES // (8400 * 144 * np.dtype(dtype).itemsize))
-        ]
+        count = RING_BYTES // (8400 * 144 * np.dtype(dtype).itemsize)
+        frames = [Frame(tensors, dtype, layout) for _ in range(count)]
         races = [split_race("cold", frame, 0.25) for frame in frames]
         stored = [[frame.stored(array)[0] for array in frame.arrays.values()] for frame in frames]
         ours = {"execute": _in_turn([partial(races[0].ours["execute"], arrays) for arrays in stored])}
