@@ -110,8 +110,9 @@ def _nms_race(kind, count, iou=0.5, target=None):
 
 def nms():
     for kind in ("sparse", "crowded"):
-        for count in (100, 1000, 10_000, 100_000):
-            yield _nms_race(kind, count, target=1 if count == 100 else 2)
+        for count in (10, 100, 1000, 10_000, 100_000):
+            yield _nms_race(kind, count, target=1 if count <= 100 else 2)
     for kind in ("equal scores", "identical", "huge and tiny"):
         yield _nms_race(kind, 10_000)
+    yield _nms_race("identical", 100)
     yield _nms_race("far apart", 100_000, iou=0)

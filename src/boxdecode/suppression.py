@@ -10,38 +10,58 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.jit.compiler import entry
-from boxdecode.jit.structs import span
-from boxdecode.kernels.box_list import (
-    INDEX_BITS,
-    INDEX_MASK,
-    OUT_OF_ORDER,
-    UNUSUAL,
-    BoxList,
-    list_keys,
-    suppress,
-)
+from boxdecode.jit.compiler import entry, routine
+from boxdecode.jit.structs import blank_span, span
+from boxdecode.kernels import box_list
+from boxdecode.kernels.box_list import INDEX_BITS, INDEX_MASK, OUT_OF_ORDER, UNSORTED, UNUSUAL, Column
 from boxdecode.kernels.nms import new_suppressor, rounded_threshold
 
 BOX_LIMIT = 2**INDEX_BITS
 _SMALL = 2**14  # Each thread keeps scratch for this many: making it could take longer than the work.
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_threads = threading.local()
 
 
 class _Scratch:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int = _SMALL) -> None:
         self.keys = np.empty(capacity, np.int64)
-        self._state = BoxList(
+        self.prefixes = [self.keys[:count] for count in range(box_list.SHORT + 1)]  # Slicing takes a while.
+        self._state = box_list.BoxList(
             suppressor=new_suppressor(capacity, 0),
+            suppress=routine(box_list.suppress),
             keys=span(self.keys),
+            spare=blank_span(np.int64, box_list.SHORT + box_list.SORT_LANES),
             array_type=id(np.ndarray),
-            narrow_type=id(np.float32),
-            wide_type=id(np.float64),
+            none=id(None),
+            boxes=Column(id(np.float32), id(np.float64)),
+            scores=Column(id(np.float32), id(np.float64)),
+            labels=Column(id(np.int32), id(np.int64)),
         )
         self.address = addressof(self._state)
-        self.list_keys = entry(list_keys, release_gil=False)
-        self.suppress = entry(suppress)
+        self.begin, self._finish = entry(box_list.begin, release_gil=False), entry(box_list.finish)
+        self.set_iou(0.0)
+
+    def set_iou(self, iou: float) -> None:
+        checked = checks.fraction("iou", iou)
+        self._state.narrow_threshold, self._state.wide_threshold = _thresholds(checked)
+        self.iou = iou
+
+    def conclude(self, kept: int, scores: Array) -> Array:
+        """Do whatever `begin` has left undone."""
+        keys = self.keys[: self._state.count]
+        if kept == UNSORTED:
+            keys.sort()
+            kept = self._finish(self.address)
+        if kept == OUT_OF_ORDER:  # Some scores differ only in the bits that keys leave out.
+            keys[:] = keys[np.argsort(-scores[keys & INDEX_MASK], kind="stable")]
+            kept = self._finish(self.address)
+        return keys[:kept].copy()
+
+
+class _PerThread(threading.local):
+    scratch: _Scratch | None = None
+
+
+_thread = _PerThread()
 
 
 def _array(field: str, value: Any) -> Array:
@@ -81,15 +101,13 @@ def _as_labels(given: Any, count: int) -> Array:
         raise _not_a_column("class_id", class_id, count)
     if class_id.dtype.kind not in "iu" and (class_id != np.floor(class_id)).any():
         raise BoxDecodeError("class_id", "got a fraction or a NaN; give whole numbers")
-    is_small = class_id.dtype.kind in "iu" and (class_id.itemsize < 8 or not (class_id >> 53).any())
-    if not is_small:  # The kernel compares them as float64.
-        class_id = np.unique(class_id, return_inverse=True)[1]
-    return np.ascontiguousarray(class_id, np.int64)
+    is_small = -(2**31) < float(class_id.min(initial=0)) <= float(class_id.max(initial=0)) < 2**31
+    return (class_id if is_small else np.unique(class_id, return_inverse=True)[1]).astype(np.int64)
 
 
 @lru_cache(maxsize=64)
-def _threshold(iou: float, float_size: int) -> float:
-    return rounded_threshold(checks.fraction("iou", iou), np.float64 if float_size == 8 else np.float32)
+def _thresholds(iou: float) -> tuple[float, float]:
+    return rounded_threshold(iou, np.float32), rounded_threshold(iou, np.float64)
 
 
 def nms(xyxy: Any, scores: Any, iou: float = 0.45, class_id: Any = None) -> Array:
@@ -99,22 +117,19 @@ def nms(xyxy: Any, scores: Any, iou: float = 0.45, class_id: Any = None) -> Arra
     other. A box that is empty, inverted, not finite or beyond 2^24 is never kept, nor is a score that is
     not finite.
     """
-    scratch = getattr(_threads, "scratch", None)
+    scratch = _thread.scratch
     if scratch is None:
-        scratch = _threads.scratch = _Scratch(_SMALL)
-    # For a hundred boxes, checking them in Python would cost as much as the work.
-    valid = scratch.list_keys(scratch.address, id(xyxy), id(scores))
-    if valid == UNUSUAL:
+        scratch = _thread.scratch = _Scratch()
+    if iou is not scratch.iou:
+        scratch.set_iou(iou)
+    kept: int = scratch.begin(scratch.address, id(xyxy), id(scores), id(class_id))
+    if kept >= 0:
+        return scratch.prefixes[kept].copy()
+    if kept == UNUSUAL:
         xyxy, scores = _checked(xyxy, scores)
+        class_id = None if class_id is None else _as_labels(class_id, len(xyxy))
         scratch = _Scratch(len(xyxy)) if len(xyxy) > _SMALL else scratch
-        valid = scratch.list_keys(scratch.address, id(xyxy), id(scores))
-    labels = None if class_id is None else _as_labels(class_id, len(xyxy))
-    address, labels_id = scratch.address, 0 if labels is None else id(labels)
-    threshold = _threshold(iou if type(iou) is float else checks.fraction("iou", iou), xyxy.itemsize)
-    keys = scratch.keys[:valid]
-    keys.sort()
-    kept = scratch.suppress(address, valid, labels_id, threshold)
-    if kept == OUT_OF_ORDER:  # Some scores differ only in the bits that keys leave out.
-        keys[:] = keys[np.argsort(-scores[keys & INDEX_MASK], kind="stable")]
-        kept = scratch.suppress(address, valid, labels_id, threshold)
-    return keys[:kept].copy()
+        scratch.set_iou(iou)
+        kept = scratch.begin(scratch.address, id(xyxy), id(scores), id(class_id))
+        assert kept != UNUSUAL
+    return scratch.conclude(kept, scores)

@@ -74,6 +74,16 @@ def test_boxes_that_are_not_valid_take_no_part():
     assert bd.nms([], []).tolist() == []
 
 
+@pytest.mark.parametrize("label_type", ["int32", "int64", "uint8", "uint64", "longlong", ">i4", "float16"])
+def test_short_lists_with_labels_of_any_type(label_type):
+    rng = np.random.default_rng(4)
+    for count in (*range(20), 127, 128, 129):
+        boxes, scores = BOX_SETS["crowded"](rng, count)
+        labels = rng.integers(0, 3, count)
+        expected = reference.greedy_nms(boxes, scores, 0.45, labels)
+        assert bd.nms(boxes, scores, 0.45, labels.astype(label_type)).tolist() == expected
+
+
 def test_large_class_ids_stay_apart():
     assert len(bd.nms([[0, 0, 1, 1]] * 3, [1, 1, 1], class_id=np.array([2**60, 2**60 + 1, 2**60]))) == 2
 

@@ -30,10 +30,10 @@ _ENTRIES: tuple[Callable[..., Any], ...] = (
     masks.measure_crops,
     masks.fill_crops,
     upsample.paint,
-    box_list.suppress,
+    box_list.finish,
 )
-_WITH_GIL: tuple[Callable[..., Any], ...] = (bind.bind, box_list.list_keys)
-_ROUTINES: tuple[Callable[..., Any], ...] = (nms.admit, scores.rescore, scores.next_label)
+_WITH_GIL: tuple[Callable[..., Any], ...] = (bind.bind, box_list.begin)
+_ROUTINES: tuple[Callable[..., Any], ...] = (nms.admit, box_list.suppress, scores.rescore, scores.next_label)
 
 
 def _box_formulas() -> list[Callable[..., Any]]:

@@ -1,72 +1,99 @@
 """NMS over boxes that the caller has decoded: the kernels behind `boxdecode.nms`.
 
-They take the ids of arrays. All the boxes will be visited, so NumPy sorts the keys in between.
+For a short list, each step in Python would cost as much as the work, so `begin` checks the arrays and
+does it all. A long list's keys are sorted by NumPy, between `begin` and `finish`.
 """
 
 import ctypes
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import U8, Span, struct
-from boxdecode.jit.vectors import Vector, convert, load, prefetch, view
+from boxdecode.jit.vectors import Vector, convert, copy_bytes, load, prefetch, splat, view
 from boxdecode.kernels import numpy_abi as abi
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.nms import Suppressor, admit, candidate, forget
 
 INDEX_BITS = 22  # A key is the top of a float64 score above an index. That holds any float32 exactly.
 INDEX_MASK = 2**INDEX_BITS - 1
-UNUSUAL = OUT_OF_ORDER = -1
+SHORT, SORT_LANES = 128, 16
+# What the kernels return in place of a count
+UNUSUAL, UNSORTED, OUT_OF_ORDER = -1, -2, -3
 _AHEAD = 8
+_EXACT = 2**53  # NMS compares labels as float64.
+
+
+@struct
+class Column(ctypes.Structure):
+    """One argument: a contiguous array of either of two types."""
+
+    narrow_type: int
+    wide_type: int
+    data: Span[U8]
+    is_wide: bool
 
 
 @struct
 class BoxList(ctypes.Structure):
     suppressor: Suppressor
+    suppress: Callable[["BoxList"], int]
     keys: Span[int]
+    spare: Span[int]
+    count: int  # of keys
+    narrow_threshold: float
+    wide_threshold: float
     array_type: int
-    narrow_type: int
-    wide_type: int
-    boxes: Span[U8]
-    scores: Span[U8]
-    has_wide_boxes: bool
-    has_wide_scores: bool
+    none: int
+    boxes: Column
+    scores: Column
+    labels: Column
+    has_labels: bool
 
 
 @fused
 def _corners(state: BoxList, index: int) -> Vector:
-    if state.has_wide_boxes:
-        return load(view(state.boxes, np.float64), 4 * index, 4)
-    return convert(load(view(state.boxes, np.float32), 4 * index, 4), np.float64)
+    if state.boxes.is_wide:
+        return load(view(state.boxes.data, np.float64), 4 * index, 4)
+    return convert(load(view(state.boxes.data, np.float32), 4 * index, 4), np.float64)
 
 
 @fused
 def _score(state: BoxList, index: int) -> float:
-    if state.has_wide_scores:
-        return float(view(state.scores, np.float64)[index])
-    return float(view(state.scores, np.float32)[index])
+    if state.scores.is_wide:
+        return float(view(state.scores.data, np.float64)[index])
+    return float(view(state.scores.data, np.float32)[index])
 
 
 @fused
-def _is_float_array(state: BoxList, array: int, rank: int) -> bool:
-    if abi.type_of(array) != state.array_type or abi.rank(array) != rank or not abi.is_contiguous(array):
-        return False
-    return bool(abi.scalar_type(array) == state.narrow_type or abi.scalar_type(array) == state.wide_type)
+def _label(state: BoxList, index: int) -> int:
+    if not state.has_labels:
+        return 0
+    if state.labels.is_wide:
+        return int(view(state.labels.data, np.int64)[index])
+    return int(view(state.labels.data, np.int32)[index])
 
 
 @kernel
-def list_keys(state: BoxList, boxes: int, scores: int) -> int:
-    """Write a key for each valid box, and return how many; or `UNUSUAL` if the arguments do not fit."""
-    if not (_is_float_array(state, boxes, 2) and _is_float_array(state, scores, 1)):
+def _bind(state: BoxList, column: Column, array: int, width: int) -> int:
+    """The array's length, or `UNUSUAL` unless it has that many values to a box."""
+    if abi.type_of(array) != state.array_type or not abi.is_contiguous(array):
         return UNUSUAL
-    count = abi.length(boxes, 0)
-    if abi.length(boxes, 1) != 4 or abi.length(scores, 0) != count or count > len(state.keys):
+    if abi.rank(array) != (1 if width == 1 else 2) or (width > 1 and abi.length(array, 1) != width):
         return UNUSUAL
-    state.has_wide_boxes = abi.scalar_type(boxes) == state.wide_type
-    state.has_wide_scores = abi.scalar_type(scores) == state.wide_type
-    state.boxes = abi.array_bytes(boxes, count * (32 if state.has_wide_boxes else 16))
-    state.scores = abi.array_bytes(scores, count * (8 if state.has_wide_scores else 4))
+    column.is_wide = abi.scalar_type(array) == column.wide_type
+    if not column.is_wide and abi.scalar_type(array) != column.narrow_type:
+        return UNUSUAL
+    count: int = abi.length(array, 0)
+    column.data = abi.array_bytes(array, count * width * (8 if column.is_wide else 4))
+    return count
+
+
+@fused
+def _list_keys(state: BoxList, count: int) -> None:
+    """One for each valid box."""
     keys, total = state.keys, 0
     for index in range(count):
         box, score = _corners(state, index), _score(state, index)
@@ -74,27 +101,64 @@ def list_keys(state: BoxList, boxes: int, scores: int) -> int:
         keys[total] = (magnitude if score < 0 else -magnitude) | index
         is_valid = (width > 0) & (height > 0) & math.isfinite(score)
         total += is_valid & is_in_range(box[0], box[1], box[2], box[3], width * height)
-    return total
+    state.count = total
+
+
+@fused
+def _sort_short(state: BoxList) -> None:
+    """A key's place is the number of lesser ones. Counting them takes no branch."""
+    keys, spare, count = state.keys, state.spare, state.count
+    copy_bytes(spare, 0, keys, 0, 8 * count)
+    for start in range(0, count, SORT_LANES):
+        own, places = load(spare, start, SORT_LANES), splat(np.int64(0), SORT_LANES)
+        for index in range(count):
+            places += convert(own > spare[index], np.int64)
+        for lane in range(min(count - start, SORT_LANES)):
+            keys[places[lane]] = spare[start + lane]
 
 
 @kernel
-def suppress(state: BoxList, count: int, labels_id: int, threshold: float) -> int:
-    """Replace the sorted keys by the indices kept, and return how many. Labels are int64, or 0 for none."""
-    suppressor, keys, kept = state.suppressor, state.keys, 0
-    for position in range(1, count if state.has_wide_scores else 0):
+def suppress(state: BoxList) -> int:
+    """Replace the sorted keys by the indices kept, and return how many."""
+    suppressor, keys, count, kept = state.suppressor, state.keys, state.count, 0
+    for position in range(1, count if state.scores.is_wide else 0):
         if _score(state, keys[position] & INDEX_MASK) > _score(state, keys[position - 1] & INDEX_MASK):
             return OUT_OF_ORDER
+    threshold = state.wide_threshold if state.boxes.is_wide else state.narrow_threshold
     suppressor.index.chains.threshold = threshold
     forget(suppressor)
-    box_bytes = 32 if state.has_wide_boxes else 16
+    box_bytes = 32 if state.boxes.is_wide else 16
     for position in range(count):
         # In order of score the boxes lie anywhere, and a long list does not fit the cache.
-        prefetch(state.boxes, (keys[min(position + _AHEAD, count - 1)] & INDEX_MASK) * box_bytes)
+        prefetch(state.boxes.data, (keys[min(position + _AHEAD, count - 1)] & INDEX_MASK) * box_bytes)
         index = keys[position] & INDEX_MASK
         corners, box = _corners(state, index), candidate(suppressor)
         box.left, box.top, box.right, box.bottom = corners[0], corners[1], corners[2], corners[3]
-        box.area = (corners[2] - corners[0]) * (corners[3] - corners[1])
-        box.label = view(abi.array_bytes(labels_id, 8 * (index + 1)), np.int64)[index] if labels_id else 0
+        box.area, box.label = (corners[2] - corners[0]) * (corners[3] - corners[1]), _label(state, index)
         keys[kept] = index
         kept += threshold >= 1 or admit(suppressor)
     return kept
+
+
+@kernel
+def begin(state: BoxList, boxes: int, scores: int, labels: int) -> int:
+    """Takes the ids of arrays; that of the labels may be None's."""
+    count, state.has_labels = _bind(state, state.boxes, boxes, 4), labels != state.none
+    if not 0 <= count <= len(state.keys) or _bind(state, state.scores, scores, 1) != count:
+        return UNUSUAL
+    if state.has_labels:
+        if _bind(state, state.labels, labels, 1) != count:
+            return UNUSUAL
+        for index in range(count):
+            if not -_EXACT <= _label(state, index) <= _EXACT:
+                return UNUSUAL
+    _list_keys(state, count)
+    if state.count > SHORT:
+        return UNSORTED
+    _sort_short(state)
+    return state.suppress(state)
+
+
+@kernel
+def finish(state: BoxList) -> int:
+    return state.suppress(state)
