@@ -19,7 +19,7 @@ def _decoder_race(name, frame, read, peers, target, **options):
     decode = partial(frame.decoder(MODEL, **options), frame.outputs(), image_size=MODEL)
     found = decode()
     peers = checked(name, (found.xyxy, found.confidence, found.class_id), peers, MODEL)
-    return Race(name, {"Decoder": decode}, peers, target, {"one read": frame.reader(read)})
+    return Race(name, {"Decoder": decode}, peers, target, {"one read": frame.reader(*read)})
 
 
 def exports():
@@ -30,14 +30,14 @@ def exports():
         tensors = ([Tensor(array[0, :4].T, quantization)], [Tensor(array[0, 4:].T, quantization)])
         peers = numpy_peers("decoded", threshold, MODEL, *tensors, has_logits=False)
         peers["edgefirst"] = edgefirst_peer.fused(array, quantization, threshold)
-        options = {"export": "ultralytics", "confidence": threshold}
-        yield _decoder_race(f"Fused {dtype} at {threshold}", frame, "fused", peers, target, **options)
+        name, read = f"Fused {dtype} at {threshold}", ("fused", np.s_[:, 4:])
+        yield _decoder_race(name, frame, read, peers, target, export="ultralytics", confidence=threshold)
     frame = Frame(with_probabilities(heads), "int8", "nchw", PROBABILITY_RANGES)
     tensors = (frame.rows("box"), frame.rows("cls"), frame.grids("box"))
     peers = numpy_peers("distances", 0.25, MODEL, *tensors, has_logits=False)
     roles = [frame.pairs("box"), frame.pairs("cls")]
     peers["edgefirst"] = edgefirst_peer.split(roles, None, MODEL, 0.25, 300, has_logits=False)
-    yield _decoder_race("Rockchip int8 nchw at 0.25", frame, "cls", peers, 5, export="rknn")
+    yield _decoder_race("Rockchip int8 nchw at 0.25", frame, ["cls"], peers, 5, export="rknn")
 
 
 class _Foreign:

@@ -40,9 +40,9 @@ def _with_objectness(form, name, model, export):
     data = form.capture(model)
     frame, size = form.frame(heads_of(data)), tuple(data["model_size"].tolist())
     anchors, task = 1 if export == "yolox" else 3, "segmentation" if "proto" in data else "detection"
-    dense = Frame(heads_of(data), form.dtype) if form.layout == "nchw" and anchors > 1 else frame
+    width = data["head0"].shape[2] // anchors
     boxes, objectness, scores, coefficients = (
-        dense.rows("head", slice(*ends), anchors) for ends in ((0, 4), (4, 5), (5, 85), (85, None))
+        frame.anchor_rows("head", width, slice(*ends)) for ends in ((0, 4), (4, 5), (5, 85), (85, None))
     )
     peers = numpy_peers(
         "yolox" if export == "yolox" else "yolov5",
@@ -54,10 +54,9 @@ def _with_objectness(form, name, model, export):
         searches=_ONE_SEARCH,
     )
     params = {"profile": f"{export}_v1", "model_input_size": size, "num_classes": 80, "task": task}
-    heads, capacity = ("head", "head"), CAPACITIES[task]
-    return form.race(
-        name, frame, heads, {"export": export}, peers, read="head", max_detections=capacity, **params
-    )
+    params["max_detections"] = CAPACITIES[task]
+    read = ("head", np.s_[..., 4::width])
+    return form.race(name, frame, ("head", "head"), {"export": export}, peers, read=read, **params)
 
 
 def _yolov6(form):
@@ -69,7 +68,7 @@ def _yolov6(form):
         ("box", "prob"),
         {"export": "yolov6", "scores": "probabilities"},
         numpy_peers("distances", THRESHOLD, size, *tensors, has_logits=False),
-        read="prob",
+        read=("prob", ...),
         profile="yolov6_v1",
         model_input_size=size,
         num_classes=80,
@@ -77,21 +76,26 @@ def _yolov6(form):
     )
 
 
-def _ssd(form, activation):
+def _ssd(form, activation, is_flat=True):
     """No trained softmax SSD is at hand, so that one is MobileNet's frame with a background logit of -1."""
     data, is_sigmoid, size = form.capture("ssd-mobilenet-v1"), activation == "sigmoid", (300, 300)
-    tensors = {
-        f"{role}0": (data[key].astype(np.float32)[None] - data[f"{key}_quant"][1]) * data[f"{key}_quant"][0]
-        for role, key in (("box", "box_flat"), ("cls", "cls_flat"))
-    }
-    if not is_sigmoid:
-        tensors["box0"], tensors["cls0"][..., 0] = tensors["box0"][..., [1, 0, 3, 2]].copy(), -1
-    frame, priors = form.frame(tensors), SSD_RECIPES["mobilenet300"].priors(flat=True)
-    arguments = (THRESHOLD, size, frame.rows("box"), frame.rows("cls", slice(int(is_sigmoid), None)))
+    tensors = {}
+    for level, suffix in enumerate(["_flat"] if is_flat else range(6)):
+        for role, width in (("box", 4), ("cls", 91)):
+            codes, (scale, zero_point) = data[f"{role}{suffix}"], data[f"{role}{suffix}_quant"]
+            values = (codes.astype(np.float32).reshape(-1, width) - zero_point) * scale
+            if not is_sigmoid and role == "box":
+                values = values[:, [1, 0, 3, 2]]
+            elif not is_sigmoid:
+                values[:, 0] = -1
+            tensors[f"{role}{level}"] = values.reshape((1, *codes.shape)[-3:])
+    frame, priors = form.frame(tensors), SSD_RECIPES["mobilenet300"].priors(flat=is_flat)
+    boxes, scores = frame.anchor_rows("box", 4), frame.anchor_rows("cls", 91, slice(int(is_sigmoid), None))
+    arguments = (THRESHOLD, size, boxes, scores)
     searches = {} if is_sigmoid else {"searches": _ONE_SEARCH}
     stated = {"class_agnostic": True} if is_sigmoid else {"box_format": "cxcywh"}
     return form.race(
-        f"SSD {activation}",
+        f"SSD {activation}" + ("" if is_flat else " by level"),
         frame,
         ("box", "cls"),
         {"export": "ssd", "activation": activation, "iou": 0.45, **stated},
@@ -158,7 +162,7 @@ def _one_tensor(form, task, is_selected):
         ("rows", "rows"),
         {"export": "ultralytics", **stated} | ({"end2end": True} if is_selected else {}),
         peers,
-        read="rows",
+        read=("rows", np.s_[..., 4 : 5 if is_selected else end]),
         profile="selected_v1" if is_selected else "decoded_v1",
         model_input_size=MODEL,
         max_detections=CAPACITIES[task],
@@ -180,6 +184,8 @@ def variant_races(form):
     yield _with_objectness(form, "YOLOv5n masks", "yolov5n-seg", "yolov5")
     yield _with_objectness(form, "YOLOv7", "yolov5n", "yolov7")
     yield _with_objectness(form, "YOLOv7 masks", "yolov5n-seg", "yolov7")
+    yield _ssd(form, "sigmoid", is_flat=False)
+    yield _ssd(form, "softmax", is_flat=False)
     yield _detr(form, "RT-DETR", "rtdetr")
     for is_selected in (False, True):
         yield from (_one_tensor(form, task, is_selected) for task in _TASK_MODELS)

@@ -29,9 +29,12 @@ class Frame:
     def pairs(self, prefix):
         return [(self.arrays[name], self.quantization[name]) for name in self.named(prefix)]
 
-    def rows(self, prefix, channels=slice(None), anchors=1):
-        pairs = self.pairs(prefix)
-        return [Tensor(array.reshape(-1, array.shape[2] // anchors)[:, channels], q) for array, q in pairs]
+    def rows(self, prefix, channels=slice(None)):
+        return [Tensor(a.reshape(-1, a.shape[2])[:, channels], q) for a, q in self.pairs(prefix)]
+
+    def anchor_rows(self, prefix, width, channels=slice(None)):
+        """For a peer. Where no view has a row for each anchor, it gets a copy for nothing."""
+        return [Tensor(array.reshape(-1, width)[:, channels], q) for array, q in self.pairs(prefix)]
 
     def grids(self, prefix):
         return [array.shape[:2] for array, _ in self.pairs(prefix)]
@@ -48,23 +51,29 @@ class Frame:
             array = np.pad(array, ((0, 0), (0, 0), (0, -array.shape[2] % lanes)))[..., : array.shape[2]]
         return array, bd.TensorSpec.of(array)
 
-    def reader(self, prefix, boxes=()):
-        """One read of these tensors, and of as much of a 640-pixel model's mask basis as the boxes cover."""
-        arrays = [self.stored(array)[0] for array, _ in self.pairs(prefix)]
+    def _marked(self, array, regions):
+        marks = np.zeros_like(array, f"i{array.itemsize}")
+        for region in regions:
+            marks[region] = -1
+        return self.stored(array)[0], self.stored(marks)[0]
+
+    def reader(self, prefix, region=..., boxes=()):
+        """One read of that region of these tensors, and of a 640-pixel model's mask basis under the boxes."""
+        pairs = [self._marked(array, [region]) for array, _ in self.pairs(prefix)]
         if "proto" in self.arrays:
-            is_covered = np.zeros(self.grids("proto")[0], bool)
-            for left, top, right, bottom in np.ceil(np.divide(boxes, 4)).astype(int):
-                is_covered[top:bottom, left:right] = True
-            basis = self.stored(self.arrays["proto"])[0].ravel(order="K")
-            arrays.append(basis[: int(basis.size * is_covered.mean())])
-        return one_read(arrays)
+            crops = np.ceil(np.divide(boxes, 4)).astype(int)
+            regions = [np.s_[top:bottom, left:right] for left, top, right, bottom in crops]
+            pairs.append(self._marked(self.arrays["proto"], regions))
+        return one_read(pairs)
+
+    def _as_output(self, array):
+        """With a batch axis. A list of anchors has that in place of its height."""
+        if len(array) == 1 < array.shape[1]:
+            return array
+        return np.moveaxis(array, 2, 0)[None] if self.layout == "nchw" else array[None]
 
     def outputs(self):
-        """With a batch axis. A list of anchors has no axis for the height."""
-        arrays = [self.stored(array)[0] for array in self.arrays.values()]
-        if self.layout == "nchw":
-            return [array if len(array) == 1 else np.moveaxis(array, 2, 0)[None] for array in arrays]
-        return [array if len(array) == 1 else array[None] for array in arrays]
+        return [self._as_output(self.stored(array)[0]) for array in self.arrays.values()]
 
     def decoder(self, model_size, **options):
         quantization = list(self.quantization.values())

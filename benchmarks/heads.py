@@ -32,11 +32,11 @@ def numpy_peers(method, *arguments, searches=SEARCHES, **settings):
     return {name: getattr(Peer(search, *arguments, **settings), method) for name, search in searches.items()}
 
 
-def race_of(name, frame, heads, options, peers, target=None, read="cls", **params):
-    """Peers get the dense form of a padded or blocked frame."""
+def race_of(name, frame, heads, options, peers, target=None, read=("cls", ...), **params):
+    """Peers get the dense form of a padded or blocked frame. `read` names what every frame must scan."""
     ours, found = frame.contenders(heads, options, **params)
     checked(name, found, peers, params["model_input_size"])
-    return Race(name, ours, peers, target, {"one read": frame.reader(read, found[0])})
+    return Race(name, ours, peers, target, {"one read": frame.reader(*read, found[0])})
 
 
 def split_race(name, frame, threshold, target=None, task="detection", model_size=MODEL, multi_label=False):

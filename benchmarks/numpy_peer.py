@@ -217,22 +217,27 @@ class Peer:
         found = rows[:, :4] * self.model_size[0], rows[:, 4], np.rint(rows[:, 5]).astype(np.int32)
         return self.extend(found, picks, scale=self.model_size[0])
 
-    def _ssd_boxes(self, terms, priors):
-        boxes = corners(
-            terms[:, :2] * 0.1 * priors[:, 2:] + priors[:, :2], np.exp(terms[:, 2:] * 0.2) * priors[:, 2:]
-        )
+    @cached_property
+    def level_priors(self):
+        return np.split(self.priors, np.cumsum([len(tensor.rows) for tensor in self.boxes])[:-1])
+
+    def _ssd_boxes(self, terms, picks):
+        priors = self.gather(self.level_priors, picks)
+        centres, sizes = priors[:, :2], priors[:, 2:]
+        boxes = corners(terms[:, :2] * 0.1 * sizes + centres, np.exp(terms[:, 2:] * 0.2) * sizes)
         return boxes * self.model_size[0]
 
     def ssd_sigmoid(self):
         picks, scores, labels = self.candidates()
-        boxes = self._ssd_boxes(self.gather(self.boxes, picks)[:, [1, 0, 3, 2]], self.priors[picks[0]])
+        boxes = self._ssd_boxes(self.gather(self.boxes, picks)[:, [1, 0, 3, 2]], picks)
         return self.suppress(boxes, scores, labels + 1, agnostic=True)
 
-    def _softmax(self, background, classes):
+    def _softmax(self, tensor, background, classes):
         """Only anchors whose best class is near the background get their exponentials."""
-        tensor = self.scores[0]
         lead = tensor.values(_comparable(tensor.rows[:, classes]).max(axis=1)) - tensor[:, background]
         picks = np.flatnonzero(lead >= logit(self.threshold))
+        if not len(picks):
+            return picks, np.zeros(0, f32), picks
         rows = tensor[picks]
         weights = np.exp(rows - rows.max(axis=1, keepdims=True))
         scores = weights[:, classes].max(axis=1) / weights.sum(axis=1)
@@ -240,11 +245,13 @@ class Peer:
         return picks[passed], scores[passed], rows[passed, classes].argmax(axis=1) + classes.start
 
     def ssd_softmax(self):
-        picks, scores, labels = self._softmax(0, slice(1, None))
-        return self.suppress(self._ssd_boxes(self.boxes[0][picks], self.priors[picks]), scores, labels)
+        levels = [self._softmax(tensor, 0, slice(1, None)) for tensor in self.scores]
+        picks, scores, labels = zip(*levels, strict=True)
+        boxes = self._ssd_boxes(self.gather(self.boxes, picks), picks)
+        return self.suppress(boxes, np.concatenate(scores), np.concatenate(labels))
 
     def detr(self):
-        picks, scores, labels = self._softmax(-1, slice(0, -1))
+        picks, scores, labels = self._softmax(self.scores[0], -1, slice(0, -1))
         return self._queries(picks, scores, labels)
 
     def rtdetr(self):

@@ -1,27 +1,38 @@
-"""The floor: the time that it takes just to load some bytes."""
+"""The floor: the time that it takes just to load the cache lines that a decoder must look at."""
+
+import ctypes
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from boxdecode.jit.compiler import entry, kernel
-from boxdecode.jit.vectors import bytes_at, fold_max, larger, load
+from boxdecode.jit.vectors import bytes_at, fold_max, larger, load, view
+
+LINE = 64
 
 
 @kernel
-def _largest_byte(address: int, size: int) -> int:
-    data = bytes_at(address, size)
-    best = load(data, size - 64, 64)
-    for offset in range(-address & 63, size - 64, 64):
-        best = larger(load(data, offset, 64), best)
+def _largest_byte(table: int, count: int) -> int:
+    runs = view(bytes_at(table, 16 * count), np.int64)
+    best = load(bytes_at(runs[0], LINE), 0, 64)
+    for run in range(count):
+        data = bytes_at(runs[2 * run], runs[2 * run + 1])
+        for offset in range(0, len(data), LINE):
+            best = larger(load(data, offset, 64), best)
     return fold_max(best, 64)[0]
 
 
-def one_read(arrays):
-    read, bounds = entry(_largest_byte), [byte_bounds(np.asarray(array)) for array in arrays]
-    extents = [(low, high - low) for low, high in bounds if high - low >= 64]
+def _runs(array, marks):
+    """The address and length of each run of marked lines."""
+    start, (low, high) = byte_bounds(array)[0], byte_bounds(marks)
+    marked = np.frombuffer(ctypes.string_at(low, high - low), np.uint8)
+    lines = np.pad(marked, (start % LINE, -(start + marked.size) % LINE)).reshape(-1, LINE).any(axis=1)
+    firsts, ends = np.flatnonzero(np.diff(lines, prepend=False, append=False)).reshape(-1, 2).T
+    return np.column_stack([start // LINE + firsts, ends - firsts]) * LINE
 
-    def call(_kept_alive=arrays):
-        for address, size in extents:
-            read(address, size)
 
-    return call
+def one_read(pairs):
+    """Each pair is an array, and one stored like it that is not zero where the first must be read."""
+    read, runs = entry(_largest_byte), np.concatenate([_runs(*pair) for pair in pairs])
+    arguments, kept_alive = (runs.ctypes.data, len(runs)), (runs, [array for array, _ in pairs])
+    return lambda _kept_alive=kept_alive: read(*arguments)

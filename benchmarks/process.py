@@ -14,7 +14,6 @@ from PIL import Image
 
 import boxdecode as bd
 from benchmarks.frames import Frame
-from benchmarks.one_read import one_read
 from benchmarks.race import microseconds
 from benchmarks.sweep import resized
 from boxdecode.decoding.onnx_model import OnnxModel
@@ -80,10 +79,8 @@ def _threads():
         lambda outputs=outputs: decoder(outputs, image_size=(640, 640))
         for outputs in map(Frame.outputs, frames)
     ]
-    scores = [np.concatenate([array.ravel() for array, _ in frame.pairs("cls")]) for frame in frames]
-    ours, bare = np.median(
-        [[_speed_up(decodes), _speed_up([one_read([s]) for s in scores])] for _ in range(5)], axis=0
-    )
+    reads = [frame.reader("cls") for frame in frames]
+    ours, bare = np.median([[_speed_up(decodes), _speed_up(reads)] for _ in range(5)], axis=0)
     yield "two threads, FP32", f"{ours:.2f}x one thread; bare reads {bare:.2f}x; ratio {ours / bare:.2f}"
 
 
@@ -95,7 +92,7 @@ def _growth():
             frame = Frame(resized(tensors, side), "int8")
             decoder = frame.decoder((side, side), export="split", confidence=threshold, max_detections=65536)
             calls[side] = partial(decoder, frame.outputs(), image_size=(side, side))
-            scratch.append(frame.decoder((side, side), export="split").plan.scratch_bytes)
+            scratch.append(decoder.plan.scratch_bytes)
         small, large = microseconds(calls).values()
         yield (
             f"9.9x the anchors at {threshold}",

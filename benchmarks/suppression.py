@@ -36,7 +36,7 @@ def _check_count(name, ours, theirs):
 def _decoded_proposals(frame):
     boxes, scores = [], []
     for level, (stride, deltas, logits) in enumerate(
-        zip((4, 8, 16, 32, 60), frame.rows("box", anchors=3), frame.rows("cls", anchors=3), strict=True)
+        zip((4, 8, 16, 32, 60), frame.anchor_rows("box", 4), frame.anchor_rows("cls", 1), strict=True)
     ):
         widths = np.rint(16 * 2**level * np.array([2**0.5, 1, 2**-0.5])) * 2
         anchors = np.tile(np.stack([widths, widths[::-1]], axis=1), (len(deltas.rows) // 3, 1))

@@ -94,6 +94,11 @@ def test_pytorch_tensors():
     assert rows(make(tensors)(tensors, image_size=SIZE)) == rows(make(outputs)(outputs, image_size=SIZE))
 
 
+def test_nms_takes_foreign_tensors_too():
+    boxes, scores = np.float32([[0, 0, 2, 2], [0, 0, 2, 2]]), np.float32([1, 2]).astype(BFLOAT16)
+    assert bd.nms(Foreign(boxes), Foreign(scores.view(np.uint16))).tolist() == [1]
+
+
 def test_every_way_to_give_the_image():
     decoder, photo = make(), np.zeros((90, 160, 3), np.uint8)
     ways = [

@@ -15,6 +15,7 @@ from boxdecode.jit.structs import blank_span, span
 from boxdecode.kernels import box_list
 from boxdecode.kernels.box_list import INDEX_BITS, INDEX_MASK, OUT_OF_ORDER, UNSORTED, UNUSUAL, Column
 from boxdecode.kernels.nms import new_suppressor, rounded_threshold
+from boxdecode.tensors.arrays import as_array
 
 BOX_LIMIT = 2**INDEX_BITS
 _SMALL = 2**14  # Each thread keeps scratch for this many: making it could take longer than the work.
@@ -65,6 +66,8 @@ _thread = _PerThread()
 
 
 def _array(field: str, value: Any) -> Array:
+    if hasattr(value, "__dlpack__"):
+        value = as_array(field, value)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError):

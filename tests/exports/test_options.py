@@ -22,6 +22,19 @@ def test_some_output_must_be_left_to_decode():
         bd.Decoder.from_outputs(OUTPUTS, (64, 64), roles=["ignore", "ignore"])
 
 
+def test_a_level_that_lacks_a_tensor_is_refused():
+    outputs = [np.zeros((1, c, side, side), np.float32) for side in (136, 68, 34, 17, 9) for c in (12, 3)]
+    with refused("outputs"):
+        bd.Decoder.from_outputs(outputs[:-1], (544, 544), export="rcnn")
+
+
+def test_roles_may_be_stated_for_one_level_only():
+    outputs = [np.zeros((1, side, side, c), np.float32) for side in (52, 26, 13) for c in (4, 1, 80)]
+    roles = [None] * 6 + ["boxes", "objectness", "scores"]
+    decoder = bd.Decoder.from_outputs(outputs, (416, 416), roles=roles, scores="logits")
+    assert decoder.export == "yolox"
+
+
 def test_priors_must_be_rows():
     outputs = [np.zeros((1, 7, channels), np.float32) for channels in (4, 3)]
     with refused("priors", "rows"):

@@ -44,6 +44,13 @@ def far_apart(rng, count):
     return _boxes(rng, rng.uniform(0, 300 * count**0.5, (count, 2)), 10 ** rng.uniform(-2, 4, (count, 2)))
 
 
+def many_scales(rng, count):
+    """Each size has a region of its own, and the smallest are far below a pixel."""
+    units = 10.0 ** rng.choice([-20, -9, -2, 0, 2], (count, 1))
+    centres = units * rng.uniform(1, 2, (count, 2)) * count**0.5
+    return _boxes(rng, centres, units * rng.uniform(0.2, 1, (count, 2)))
+
+
 def whole_pixels(rng, count):
     """Many IoUs here are exactly a round number."""
     corners = rng.integers(0, 3 * count**0.5 + 2, (count, 2))
@@ -53,7 +60,17 @@ def whole_pixels(rng, count):
 
 BOX_SETS = {
     make.__name__.replace("_", " "): make
-    for make in (sparse, crowded, equal_scores, identical, huge_and_tiny, any_shape, far_apart, whole_pixels)
+    for make in (
+        sparse,
+        crowded,
+        equal_scores,
+        identical,
+        huge_and_tiny,
+        any_shape,
+        far_apart,
+        many_scales,
+        whole_pixels,
+    )
 }
 
 

@@ -15,7 +15,7 @@ from boxdecode.kernels.gate import Gate
 from boxdecode.kernels.job import Head, Job, Rule, Site
 from boxdecode.kernels.keypoints import Pose
 from boxdecode.kernels.order import Heap, new_queue
-from boxdecode.kernels.peaks import PEAK_PADDING
+from boxdecode.kernels.peaks import peak_bytes
 from boxdecode.kernels.select import BATCH, LEVELS
 from boxdecode.params import Mode, ScoreActivation
 from boxdecode.plan import Plan
@@ -107,11 +107,11 @@ def new_job(plan: Plan, binding: Binding) -> Job:
     for level, gate in zip(recipe.levels, plan.gates, strict=True):
         heads.append(_head(plan, binding, level, gate, anchors))
         anchors += level.anchor_count
-    peaks = max(head.gate.anchors * (1 + head.gate.has_background) for head in heads) + PEAK_PADDING
+    peaks = max(peak_bytes(head.gate, head.gate.anchors // head.anchors_per_cell) for head in heads)
     return Job(
         heads=span(heads),
         outputs=binding.outputs,
-        peaks=blank_span(np.uint8, 4 * peaks),
+        peaks=blank_span(np.uint8, peaks),
         labels=blank_span(np.int32, anchors),
         queue=new_queue(anchors),
         later_labels=Heap(blank_span(np.int64, anchors if params.multi_label else 0)),

@@ -84,7 +84,7 @@ def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Itera
 
     Where two tensors of a level could trade places, two ways are listed: enough to show the ambiguity.
     """
-    if len(levels[0]) != len(roles):
+    if any(len(level) != len(roles) for level in levels):
         return
     for widths in dict.fromkeys(permutations(sorted(part.channels for part in levels[0]))):
         fitting = [_ways(level, roles, widths) for level in levels]

@@ -15,20 +15,26 @@ from boxdecode.jit.vectors import larger, smaller, view
 from boxdecode.kernels.chains import SUPPRESSED, Chain, Chains, Rectangle, any_suppresses, append, empty, walk
 
 _STEP_SHIFT = 53  # from a float64's bits to its step
-_LEAST_STEP, _MOST_STEP = (1023 - 30) // 2, (1023 + 25) // 2  # No box is wider than 2^25.
+_LEAST_STEP, _MOST_STEP = (1023 - 130) // 2, (1023 + 25) // 2  # No box is wider than 2^25.
 _BLOCK_COST, _USUAL_STRAIN = 4, 24  # in cells
+
+
+@struct
+class Extent(ctypes.Structure):
+    """A grid along one axis, and the range of the boxes that it holds."""
+
+    cells_per_pixel: float
+    min_size: float
+    max_size: float
+    min_centre: float
+    max_centre: float
 
 
 @struct
 class Grid(ctypes.Structure):
     name: int
-    columns_per_pixel: float
-    rows_per_pixel: float
-    # Of the boxes whose centres it holds
-    min_width: float
-    max_width: float
-    min_height: float
-    max_height: float
+    x: Extent
+    y: Extent
     min_fill: float  # area over width times height
 
 
@@ -43,7 +49,8 @@ class Index(ctypes.Structure):
 
 
 def new_index(chains: Chains, capacity: int) -> Index:
-    return Index(chains, blank_span(Grid, min((_MOST_STEP - _LEAST_STEP + 1) ** 2, capacity)))
+    grids = min((_MOST_STEP - _LEAST_STEP + 1) ** 2, capacity)
+    return Index(chains, blank_span(Grid, grids, zeroed=False))
 
 
 @fused
@@ -91,6 +98,21 @@ def own_cell(index: Index, box: Rectangle) -> int:
     return _hash(box.label, name, column, math.floor((box.top + box.bottom) * 0.5 * rows))
 
 
+@fused
+def _open(extent: Extent, cells_per_pixel: float) -> None:
+    extent.cells_per_pixel = cells_per_pixel
+    extent.min_size = extent.min_centre = math.inf
+    extent.max_size = extent.max_centre = -math.inf
+
+
+@fused
+def _include(extent: Extent, low: float, high: float) -> None:
+    size, centre = high - low, (low + high) * 0.5
+    extent.min_size, extent.max_size = smaller(size, extent.min_size), larger(size, extent.max_size)
+    extent.min_centre = smaller(centre, extent.min_centre)
+    extent.max_centre = larger(centre, extent.max_centre)
+
+
 @kernel
 def insert(index: Index, box: Rectangle, cell: int) -> None:
     name, columns, rows = _grid_of(index, box)
@@ -100,13 +122,12 @@ def insert(index: Index, box: Rectangle, cell: int) -> None:
     grid = index.grids[found]
     if found == index.grid_count:
         index.grid_count += 1
-        grid.name, grid.columns_per_pixel, grid.rows_per_pixel = name, columns, rows
-        grid.min_width = grid.min_height = grid.min_fill = math.inf
-        grid.max_width = grid.max_height = 0.0
-    width, height = box.right - box.left, box.bottom - box.top
-    grid.min_width, grid.max_width = smaller(width, grid.min_width), larger(width, grid.max_width)
-    grid.min_height, grid.max_height = smaller(height, grid.min_height), larger(height, grid.max_height)
-    grid.min_fill = smaller(box.area / (width * height), grid.min_fill)
+        grid.name, grid.min_fill = name, math.inf
+        _open(grid.x, columns)
+        _open(grid.y, rows)
+    _include(grid.x, box.left, box.right)
+    _include(grid.y, box.top, box.bottom)
+    grid.min_fill = smaller(box.area / ((box.right - box.left) * (box.bottom - box.top)), grid.min_fill)
     chain = _chain(index.chains, cell)
     chain.keys |= _bit(cell)
     append(index.chains, chain, box)
@@ -135,12 +156,14 @@ def build(index: Index, boxes: Span[Rectangle], count: int) -> None:
 
 
 @fused
-def _reach(low: float, high: float, largest: float, share: float, per_pixel: float) -> tuple[int, int]:
-    """Along one axis, the first and last cell that may hold the centre of a suppressor."""
+def _reach(extent: Extent, low: float, high: float, share: float) -> tuple[int, int]:
+    """The first and last cell that may hold the centre of a suppressor."""
     size, centre = high - low, (low + high) * 0.5
-    reach = (0.5 - share) * (size + smaller(size * (1 - share) / share, largest))
+    reach = (0.5 - share) * (size + smaller(size * (1 - share) / share, extent.max_size))
     reach += (reach + abs(centre)) * 1e-15
-    return math.floor((centre - reach) * per_pixel), math.floor((centre + reach) * per_pixel)
+    first = smaller(larger(centre - reach, extent.min_centre), extent.max_centre)
+    last = larger(smaller(centre + reach, extent.max_centre), extent.min_centre)
+    return math.floor(first * extent.cells_per_pixel), math.floor(last * extent.cells_per_pixel)
 
 
 @fused
@@ -155,14 +178,14 @@ def _search(index: Index, box: Rectangle, searched: int) -> tuple[bool, int]:
     for position in range(index.grid_count):
         grid = index.grids[position]
         share = full_share * smaller(fill, grid.min_fill)
-        nearest_width = smaller(larger(width, grid.min_width), grid.max_width)
-        nearest_height = smaller(larger(height, grid.min_height), grid.max_height)
+        nearest_width = smaller(larger(width, grid.x.min_size), grid.x.max_size)
+        nearest_height = smaller(larger(height, grid.y.min_size), grid.y.max_size)
         overlap = smaller(width, nearest_width) * smaller(height, nearest_height)
         strain += 1
         if overlap <= share * (width * height + nearest_width * nearest_height):
             continue
-        left, right = _reach(box.left, box.right, grid.max_width, share, grid.columns_per_pixel)
-        top, bottom = _reach(box.top, box.bottom, grid.max_height, share, grid.rows_per_pixel)
+        left, right = _reach(grid.x, box.left, box.right, share)
+        top, bottom = _reach(grid.y, box.top, box.bottom, share)
         if (right - left + 1.0) * (bottom - top + 1.0) > chains.used_blocks:
             return any_suppresses(chains, box), strain + _BLOCK_COST * chains.used_blocks
         for row in range(top, bottom + 1):

@@ -12,6 +12,7 @@ from boxdecode.jit.vectors import (
     larger,
     load,
     lowest_bit,
+    part,
     quotient,
     repeat,
     splat,
@@ -32,8 +33,17 @@ from boxdecode.kernels.storage import (
     to_probe,
 )
 
-PEAK_PADDING = 128  # Whole vectors of peaks are read and written.
 _PERIODS = PROBE_BYTES // PROBE_PERIOD
+
+
+def peak_bytes(gate: Gate, cells: int) -> int:
+    """The peaks, spare room for one to a cell, and padding for whole vectors."""
+    return 4 * (gate.anchors * (1 + gate.has_background) + cells * (cells < gate.anchors) + 128)
+
+
+@fused
+def _peak_count(gate: Gate) -> int:
+    return gate.anchors * (1 + gate.has_background)
 
 
 @fused
@@ -132,26 +142,49 @@ def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
 
 
 @fused
-def _walk_planes(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> None:
-    """Four planes at a time: few enough streams for the prefetcher, and few stores."""
+def _clear(peaks: Region, start: int, count: int, cutoff: Vector, storage: Storage) -> None:
+    for index in range(start, start + count, storage.plane_lanes):
+        store(peaks, index, splat(lowest_key(cutoff), storage.plane_lanes))
+
+
+@fused
+def _plane_peaks(gate: Gate, strip: Strip, first: int, peaks: Region, storage: Storage) -> None:
+    """By cell, for one anchor. Four planes at a time: few streams for the prefetcher, and few stores."""
     data, windows, count = gate.source[0].data, gate.windows, strip.count
-    lanes, first_peak, last = storage.plane_lanes, strip.first_peak, strip.first_window + strip.windows - 1
-    for index in range(strip.first_window, last + 1, 4):
+    lanes, last = storage.plane_lanes, first + strip.windows - 1
+    for index in range(first, last + 1, 4):
         one = strip.offset + windows[index].offset
         two = strip.offset + windows[min(index + 1, last)].offset
         three = strip.offset + windows[min(index + 2, last)].offset
         four = strip.offset + windows[min(index + 3, last)].offset
-        anchor = 0
-        while anchor < count:
-            anchor = min(anchor, count - lanes)
-            offset = anchor * storage.size
-            best = load(peaks, first_peak + anchor, lanes)
+        cell = 0
+        while cell < count:
+            cell = min(cell, count - lanes)
+            offset = cell * storage.size
+            best = load(peaks, cell, lanes)
             best = larger(to_keys(fetch(data, one + offset, lanes, storage), storage), best)
             best = larger(to_keys(fetch(data, two + offset, lanes, storage), storage), best)
             best = larger(to_keys(fetch(data, three + offset, lanes, storage), storage), best)
             best = larger(to_keys(fetch(data, four + offset, lanes, storage), storage), best)
-            store(peaks, first_peak + anchor, best)
-            anchor += lanes
+            store(peaks, cell, best)
+            cell += lanes
+
+
+@fused
+def _walk_planes(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+    """With several anchors a cell, each one's peaks are found in spare room, and then spread out."""
+    anchors, count, lanes = strip.anchors, strip.count, storage.plane_lanes
+    own = strip.first_peak if anchors == 1 else _peak_count(gate)
+    for anchor in range(anchors):
+        if anchors > 1:
+            _clear(peaks, own, count, cutoff, storage)
+        first = strip.first_window + anchor * strip.windows
+        _plane_peaks(gate, strip, first, part(peaks, own, count), storage)
+        target = strip.first_peak + anchor
+        for start in range(0, count if anchors > 1 else 0, lanes):
+            if any_lane(load(peaks, own + start, lanes) >= to_keys(cutoff, storage)):
+                for cell in range(start, min(start + lanes, count)):
+                    peaks[target + cell * anchors] = peaks[own + cell]
 
 
 @fused
@@ -183,16 +216,14 @@ def _walk_scalars(gate: Gate, strip: Strip, peaks: Region, storage: Storage) -> 
 @fused
 def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> None:
     """As keys. A peak below the cutoff may be left at the lowest key."""
-    lanes = storage.plane_lanes
-    for start in range(0, gate.anchors * (1 + gate.has_background) + lanes, lanes):
-        store(peaks, start, splat(lowest_key(cutoff), lanes))
+    _clear(peaks, 0, _peak_count(gate) + storage.plane_lanes, cutoff, storage)
     is_busy = False  # Objects span strips, so after a busy one a first look at the whole is seldom worth it.
     for index in range(len(gate.strips)):
         strip = gate.strips[index]
         if strip.walk == Walk.SCALAR.value:
             _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
-            _walk_planes(gate, strip, peaks, storage)
+            _walk_planes(gate, strip, peaks, cutoff, storage)
         elif not is_busy and not _may_pass(gate, strip, 0, strip.count, cutoff, storage):
             continue
         elif strip.walk == Walk.CELLS.value:

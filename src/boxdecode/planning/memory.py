@@ -23,10 +23,10 @@ def suppressor_capacity(params: Params, recipe: Recipe) -> int:
 def scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
     """An upper bound on what a context reserves."""
     anchors = sum(level.anchor_count for level in recipe.levels)
-    for_anchors = (30 + 8 * params.multi_label) * anchors  # keys twice, a peak, a label; a heap entry
+    for_anchors = (32 + 8 * params.multi_label) * anchors  # keys twice, a peak, a label; a heap entry
     for_tiles = 12 * sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
     for_ports = sum(4096 + 40 * port.channels + 24 * port.grid[1] for port in ports)
-    for_boxes = 64 * params.max_detections + 220 * suppressor_capacity(params, recipe)
+    for_boxes = 64 * params.max_detections + 300 * suppressor_capacity(params, recipe)
     return 2**16 + for_anchors + for_tiles + for_ports + for_boxes + params.num_classes
 
 

@@ -12,7 +12,6 @@ from boxdecode.tensors.port import Port
 
 # A strip that is probed is cut to about this size, since one passing score has all of it looked at again.
 _STRETCH_BYTES, _STRETCH_CELLS = 4096, 256
-_NO_WINDOWS = (np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,7 @@ def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]
 def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
     """The same for the stretches that are worth a probe."""
     layout, storage = port.layout, storage_of(port)
-    lane, solid = np.arange(storage.probe_lanes), (1 << storage.probe_lanes) - 1
-    if pitch == storage.size:  # Each channel is a plane.
-        return np.unique(channels), np.full(channels.size, solid)
-    if layout.channel_stride != storage.lane_stride:
-        return _NO_WINDOWS
+    lane = np.arange(storage.probe_lanes)
     firsts, masks = _windows(layout, np.unique(channels), storage.row_lanes)
     if pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size:
         # A cell is one window. Of byte planes, a probe looks at the high one.
@@ -52,8 +47,8 @@ def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
         return firsts, (masks[:, None] >> lane % (pitch // storage.size) & 1) @ (1 << lane)
     is_all_scores = channels.size * storage.size == pitch == (np.ptp(channels) + 1) * storage.size
     if isinstance(layout, Strided) and is_all_scores:
-        return firsts[:1], np.array([solid])
-    return _NO_WINDOWS
+        return firsts[:1], np.array([(1 << storage.probe_lanes) - 1])
+    return firsts[:0], masks[:0]
 
 
 def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
@@ -66,7 +61,7 @@ def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
 
 def _walk(port: Port, pitch: int, channels: Array, run_length: int) -> Walk:
     storage, (anchors, classes) = storage_of(port), channels.shape
-    if pitch == storage.size and anchors == 1 and run_length >= storage.plane_lanes:
+    if pitch == storage.size and run_length >= storage.plane_lanes:
         return Walk.PLANES
     if port.layout.channel_stride != storage.lane_stride:
         return Walk.GATHER
@@ -98,7 +93,7 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
     parts = [_windows(layout, numbers, lanes) for numbers in channels]
     each = max(len(firsts) for firsts, _ in parts)  # An anchor with fewer windows repeats some.
     parts = [(np.resize(firsts, each), np.resize(masks, each)) for firsts, masks in parts]
-    if walk != Walk.PLANES:
+    if lanes > 1:
         parts.append(_probes(port, pitch, channels))
     firsts, masks = map(np.concatenate, zip(*parts, strict=True))
     probes = len(firsts) - anchors * each
