@@ -56,6 +56,7 @@ def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
         walk=_basis_walk(port),
         run_width=width if isinstance(port.layout, Strided) else port.layout.tile[1],
         pitch=port.layout.pitch,
+        band_rows=max(masks.BAND_PIXELS // width, 1),
         is_integer=is_integer,
         logit_scales=span(np.array([min(scale, 3e38) if is_integer else 1 for scale in scales], np.float32)),
         coefficients=blank_span(np.float32, depth),

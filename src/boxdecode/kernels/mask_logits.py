@@ -58,6 +58,7 @@ class Basis(ctypes.Structure):
     walk: int
     run_width: int  # Pixels are `pitch` bytes apart within each run of this many.
     pitch: int
+    band_rows: int
     is_integer: bool  # Then the coefficients and the basis are read unscaled.
     logit_scales: Span[F32]  # by head
     # One mask's state

@@ -30,8 +30,8 @@ from boxdecode.kernels.numpy_abi import array_bytes
 from boxdecode.kernels.upsample import CROP_FIELDS, LANES, Sampling, sampled_range
 
 BYTE_LANES = 32
-BAND_PIXELS = 2048  # Rows are turned into bytes about this many pixels at a time, in the first-level cache.
-_SHARED_ROWS = 8  # of the basis, for the second-level cache
+# All masks are made a band of about this many pixels at a time, while that part of the basis is in cache.
+BAND_PIXELS = 1536
 _FULL = ZERO + 255
 _UNDECIDED = 127  # sigmoid(0) * 255, truncated
 _DOUBT = 3e-4  # several times the error of the vector sigmoid, in bytes
@@ -78,33 +78,30 @@ def _logits_to_bytes(basis: Basis, count: int) -> None:
             doubted &= doubted - 1
 
 
+@fused
+def _publish_band(job: Job, basis: Basis, slot: int, first: int, end: int) -> None:
+    output, site, width, height = job.outputs[FIFTH].data, job.kept[slot], basis.width, basis.height
+    fill_bytes(output, (slot * height + first) * width, (end - first) * width, 0)
+    top = max(_edge(job, site.top, basis.y_scale, height), first)
+    bottom = min(_edge(job, site.bottom, basis.y_scale, height), end)
+    left, right = _edge(job, site.left, basis.x_scale, width), _edge(job, site.right, basis.x_scale, width)
+    if top >= bottom or left >= right:
+        return
+    span = right - left
+    if _choose(job, basis, site):
+        fill_bytes(basis.band_bytes, 0, (bottom - top) * span, _UNDECIDED)
+    else:
+        basis.fill(basis, left, top, right, bottom, basis.band_logits)
+        _logits_to_bytes(basis, (bottom - top) * span)
+    for y in range(top, bottom):
+        copy_bytes(output, (slot * height + y) * width + left, basis.band_bytes, (y - top) * span, span)
+
+
 @kernel
 def publish_masks(job: Job, basis: Basis) -> None:
-    output, width, height = job.outputs[FIFTH].data, basis.width, basis.height
-    written = 0  # Everything between two rows of crops, in one slot or across slots, is one gap.
-    for slot in range(job.count):
-        site = job.kept[slot]
-        left = _edge(job, site.left, basis.x_scale, width)
-        right = _edge(job, site.right, basis.x_scale, width)
-        top = _edge(job, site.top, basis.y_scale, height)
-        bottom = _edge(job, site.bottom, basis.y_scale, height)
-        is_zero = _choose(job, basis, site)
-        span = right - left
-        band = max(BAND_PIXELS // max(span, 1), 1)
-        for first in range(top, bottom if span > 0 else top, band):
-            end = min(first + band, bottom)
-            if is_zero:
-                fill_bytes(basis.band_bytes, 0, (end - first) * span, _UNDECIDED)
-            else:
-                basis.fill(basis, left, first, right, end, basis.band_logits)
-                _logits_to_bytes(basis, (end - first) * span)
-            for y in range(first, end):
-                start = (slot * height + y) * width + left
-                if start > written:
-                    fill_bytes(output, written, start - written, 0)
-                copy_bytes(output, start, basis.band_bytes, (y - first) * span, span)
-                written = start + span
-    fill_bytes(output, written, job.count * height * width - written, 0)
+    for first in range(0, basis.height, basis.band_rows):
+        for slot in range(job.count):
+            _publish_band(job, basis, slot, first, min(first + basis.band_rows, basis.height))
 
 
 @kernel
@@ -131,13 +128,13 @@ def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> 
 
 @kernel
 def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
-    """Fill the crops that `measure_crops` laid out: band by band, so that they share the basis's reads."""
+    """Fill the crops that `measure_crops` laid out."""
     crops, logits = view(job.outputs[FIFTH].data, np.int64), view(array_bytes(array_id, 4 * size), np.float32)
-    for band in range(0, basis.height, _SHARED_ROWS):
+    for band in range(0, basis.height, basis.band_rows):
         for slot in range(job.count):
             at = slot * CROP_FIELDS
             left, right = crops[at + 4], crops[at + 6]
-            top, bottom = max(crops[at + 5], band), min(crops[at + 7], band + _SHARED_ROWS)
+            top, bottom = max(crops[at + 5], band), min(crops[at + 7], band + basis.band_rows)
             if top < bottom:
                 start = crops[at + 8] + (top - crops[at + 5]) * (right - left)
                 _choose(job, basis, job.kept[slot])
