@@ -17,8 +17,10 @@ def _largest_byte(table: int, count: int) -> int:
     best = load(bytes_at(runs[0], LINE), 0, 64)
     for run in range(count):
         data = bytes_at(runs[2 * run], runs[2 * run + 1])
-        for offset in range(0, len(data), LINE):
-            best = larger(load(data, offset, 64), best)
+        best = larger(load(data, 0, 64), best)
+        if len(data) > LINE:  # For one line, starting a loop would take longer than the load.
+            for offset in range(LINE, len(data), LINE):
+                best = larger(load(data, offset, 64), best)
     return fold_max(best, 64)[0]
 
 

@@ -90,7 +90,9 @@ def _growth():
         calls, scratch = {}, []
         for side in (640, 2016):  # 9.9 times the anchors
             frame = Frame(resized(tensors, side), "int8")
-            decoder = frame.decoder((side, side), export="split", confidence=threshold, max_detections=65536)
+            capacity = 300 if threshold else min(8400 * side**2 // 640**2, 65536)  # as good as no cap
+            options = {"export": "split", "confidence": threshold, "max_detections": capacity}
+            decoder = frame.decoder((side, side), **options)
             calls[side] = partial(decoder, frame.outputs(), image_size=(side, side))
             scratch.append(decoder.plan.scratch_bytes)
         small, large = microseconds(calls).values()
