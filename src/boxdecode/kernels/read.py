@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.structs import F32, I32, Span, struct
-from boxdecode.jit.vectors import store
+from boxdecode.jit.vectors import prefetch, store
 from boxdecode.kernels.bind import View
 from boxdecode.kernels.storage import ROWS, Storage, fetch, fetch_rows, to_values
 
@@ -50,6 +50,15 @@ def locate(field: Field, y: int, x: int, anchor: int, channel: int) -> int:
         return _tiled_offset(_cell(field, y, x), field.channel_terms, anchor * field.count + channel)
     cell_offset = field.origin + y * field.row_stride + x * field.column_stride
     return cell_offset + anchor * field.anchor_stride + channel * field.channel_stride
+
+
+@fused
+def expect(field: Field, y: int, x: int, anchor: int) -> None:
+    """Start loading the ends of what `read` will need."""
+    if len(field.cell_terms) == 0:
+        first = locate(field, y, x, anchor, 0)
+        prefetch(field.source[0].data, first)
+        prefetch(field.source[0].data, first + (field.count - 1) * field.channel_stride)
 
 
 @fused

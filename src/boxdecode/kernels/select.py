@@ -10,6 +10,7 @@ from boxdecode.kernels.mathematics import HALF, INFINITY
 from boxdecode.kernels.nms import candidate, forget
 from boxdecode.kernels.order import EXHAUSTED, heap_drop_least, key_index, key_score, peek, restart
 from boxdecode.kernels.publish import publish_box, publish_count
+from boxdecode.kernels.read import expect
 from boxdecode.kernels.scores import best_class, drop_background
 
 LEVELS = 4
@@ -48,6 +49,8 @@ def _take(job: Job, site: Site) -> bool:
         head += key_index(key) >= heads[index].gate.first_anchor
     site.head, site.score = head, key_score(key)
     place(heads[head], key_index(key), site)
+    expect(heads[head].boxes, site.y, site.x, site.anchor)
+    expect(heads[head].scores, site.y, site.x, site.anchor)
     if job.multi_label:
         site.label = job.next_label(job, site, key, is_later_label or job.rule != Rule.CLASS.value)
     elif job.rule != Rule.CLASS.value:
