@@ -15,7 +15,7 @@ def draw_chart(results, path):
     axes.axvline(1, color="#c62828", linewidth=1)
     axes.set(
         xscale="log",
-        xlim=(0.6, 2 * max(map(max, suites.values()))),
+        xlim=(0.5, 2 * max(map(max, suites.values()))),
         xlabel="times the fastest peer; a dot is one race",
     )
     axes.set_xticks([1, 3, 10, 30, 100], ["1x", "3x", "10x", "30x", "100x"])
