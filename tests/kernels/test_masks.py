@@ -106,3 +106,22 @@ def test_integer_sums_are_exact_at_the_extremes():
     quantization = {0: (1, 0), 1: (1, 0), 2: (1 / 2048, 127), 3: (1 / 1024, 127)}
     expected = int(reference.sigmoid(32 * 255 * 255 / 2**21) * np.float32(255))
     assert (decode(arrays, quantization=quantization, **SETTINGS)[3] == expected).all()
+
+
+def test_an_int8_head_keeps_its_exact_sums_beside_a_float_one():
+    rng = np.random.default_rng(0)
+    head = [np.full((3, 3, 4), 9), rng.normal(2, 1, (3, 3, 1)), rng.normal(0, 0.3, (3, 3, 32))]
+    scenario = encoded(
+        [*head, *head, rng.normal(1, 1, (160, 160, 32))],
+        ["float32"] * 3 + ["int8"] * 4,
+        profile="yolo26_v1",
+        task="segmentation",
+        heads=[bd.Head(port, port + 1, auxiliary_input=port + 2) for port in (0, 3)],
+        mask_basis_input=6,
+        model_input_size=(640, 640),
+        original_image_size=(640, 640),
+        num_classes=1,
+        nms_iou_threshold=None,
+        max_detections=18,
+    )
+    assert scenario.check(rng, ["dense", "nchw", "blocked", "sparse"]) == 18

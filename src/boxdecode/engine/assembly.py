@@ -32,7 +32,7 @@ def _optional_span(array: Any) -> Span[Any]:
 
 def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> Head:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
-    unscaled_role = "auxiliary" if has_integer_masks(plan) else None
+    unscaled_role = "auxiliary" if has_integer_masks(plan, level) else None
     fields = {
         role: new_field(binding, channels, level.anchors, unscaled=role == unscaled_role)
         for role, channels in level.channels.items()

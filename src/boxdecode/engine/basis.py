@@ -11,6 +11,7 @@ from boxdecode.kernels.gate import Walk
 from boxdecode.kernels.mask_logits import CHUNK
 from boxdecode.plan import Plan
 from boxdecode.planning.strips import storage_of
+from boxdecode.profiles.recipe import Level
 from boxdecode.tensors import tables
 from boxdecode.tensors.layouts import Strided, Tiled
 from boxdecode.tensors.port import Channels, Port
@@ -23,11 +24,22 @@ def _basis_port(plan: Plan) -> Port:
     return plan.ports[plan.params.mask_basis_input]
 
 
-def has_integer_masks(plan: Plan) -> bool:
+def has_integer_masks(plan: Plan, level: Level) -> bool:
     if plan.params.mask_basis_input is None:
         return False
-    ports = [_basis_port(plan), *(level.channels["auxiliary"].port for level in plan.recipe.levels)]
-    return all(port.dtype.itemsize == 1 for port in ports) and ports[0].channels <= _EXACT_CHANNELS
+    basis, coefficients = _basis_port(plan), level.channels["auxiliary"].port
+    return basis.dtype.itemsize == coefficients.dtype.itemsize == 1 and basis.channels <= _EXACT_CHANNELS
+
+
+def _product(plan: Plan, level: Level) -> mask_logits.Product:
+    port, is_integer = _basis_port(plan), has_integer_masks(plan, level)
+    both_scales = min(level.channels["auxiliary"].port.quantization.scale * port.quantization.scale, 3e38)
+    return mask_logits.Product(
+        fill=routine(mask_logits.fill, storage_of(port), is_integer),
+        is_integer=is_integer,
+        basis_scale=1 if is_integer else port.quantization.scale,
+        logit_scale=both_scales if is_integer else 1,
+    )
 
 
 def _basis_walk(port: Port) -> Walk:
@@ -40,15 +52,10 @@ def _basis_walk(port: Port) -> Walk:
 
 
 def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
-    port, is_integer = _basis_port(plan), has_integer_masks(plan)
+    port = _basis_port(plan)
     (height, width), depth = port.grid, round_up(port.channels, CHUNK)
-    scales = [
-        level.channels["auxiliary"].port.quantization.scale * port.quantization.scale
-        for level in plan.recipe.levels
-    ]
     return mask_logits.Basis(
-        field=new_field(binding, Channels(port, 0, port.channels), 1, unscaled=is_integer),
-        fill=routine(mask_logits.fill, storage_of(port), is_integer),
+        field=new_field(binding, Channels(port, 0, port.channels), 1),
         width=width,
         height=height,
         x_scale=width / plan.params.model_input_size[0],
@@ -57,8 +64,7 @@ def new_basis(plan: Plan, binding: Binding) -> mask_logits.Basis:
         run_width=width if isinstance(port.layout, Strided) else port.layout.tile[1],
         pitch=port.layout.pitch,
         band_rows=max(masks.BAND_PIXELS // width, 1),
-        is_integer=is_integer,
-        logit_scales=span(np.array([min(scale, 3e38) if is_integer else 1 for scale in scales], np.float32)),
+        products=span([_product(plan, level) for level in plan.recipe.levels]),
         coefficients=blank_span(np.float32, depth),
         weights=blank_span(np.uint8, 4 * depth),
         offsets=blank_span(np.int64, depth // CHUNK),

@@ -48,9 +48,18 @@ _PAIRED = (0, 4, 1, 5, 2, 6, 3, 7)
 
 
 @struct
+class Product(ctypes.Structure):
+    """How one head's coefficients meet the basis. Heads may differ in dtype."""
+
+    fill: Callable[["Basis", int, int, int, int, Span[F32]], None]
+    is_integer: bool  # Then both are read unscaled, and the logit is scaled instead.
+    basis_scale: F32
+    logit_scale: F32
+
+
+@struct
 class Basis(ctypes.Structure):
     field: Field
-    fill: Callable[["Basis", int, int, int, int, Span[F32]], None]
     width: int
     height: int
     x_scale: F32  # basis pixels to a model pixel
@@ -59,8 +68,7 @@ class Basis(ctypes.Structure):
     run_width: int  # Pixels are `pitch` bytes apart within each run of this many.
     pitch: int
     band_rows: int
-    is_integer: bool  # Then the coefficients and the basis are read unscaled.
-    logit_scales: Span[F32]  # by head
+    products: Span[Product]  # by head
     # One mask's state
     coefficients: Span[F32]  # padded with zeros to whole vectors, as is `pixel`
     weights: Span[U8]  # the same, as int16 if they are integers

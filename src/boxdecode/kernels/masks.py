@@ -40,10 +40,11 @@ _DOUBT = 3e-4  # several times the error of the vector sigmoid, in bytes
 @kernel
 def _choose(job: Job, basis: Basis, site: Site) -> bool:
     """Make this box's mask the current one. True if its integer coefficients are all zero."""
-    coefficients = basis.coefficients
+    coefficients, product = basis.coefficients, basis.products[site.head]
     read_at(job.heads[site.head].auxiliary, site, coefficients)
-    basis.logit_scale = basis.logit_scales[site.head]
-    if not basis.is_integer:
+    basis.field.scale, basis.logit_scale = product.basis_scale, product.logit_scale
+    if not product.is_integer:
+        basis.bias = 0
         copy_bytes(basis.weights, 0, coefficients, 0, 4 * len(coefficients))
         return False
     total, is_zero = ZERO, True
@@ -91,7 +92,7 @@ def _publish_band(job: Job, basis: Basis, slot: int, first: int, end: int) -> No
     if _choose(job, basis, site):
         fill_bytes(basis.band_bytes, 0, (bottom - top) * span, _UNDECIDED)
     else:
-        basis.fill(basis, left, top, right, bottom, basis.band_logits)
+        basis.products[site.head].fill(basis, left, top, right, bottom, basis.band_logits)
         _logits_to_bytes(basis, (bottom - top) * span)
     for y in range(top, bottom):
         copy_bytes(output, (slot * height + y) * width + left, basis.band_bytes, (y - top) * span, span)
@@ -137,6 +138,7 @@ def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
             top, bottom = max(crops[at + 5], band), min(crops[at + 7], band + basis.band_rows)
             if top < bottom:
                 start = crops[at + 8] + (top - crops[at + 5]) * (right - left)
-                _choose(job, basis, job.kept[slot])
-                basis.fill(basis, left, top, right, bottom, part(logits, start, size - start))
+                site, rest = job.kept[slot], part(logits, start, size - start)
+                _choose(job, basis, site)
+                basis.products[site.head].fill(basis, left, top, right, bottom, rest)
                 store(logits, start + (bottom - top) * (right - left), splat(ZERO, LANES))
