@@ -43,10 +43,13 @@ def capture(outputs, quantization, model_size, options):
     arrays |= {f"{n}_quant": (q.scale, q.zero_point) for n, q in enumerate(quantization) if q}
     np.savez(path, model_size=model_size, image_size=model_size, **arrays)
     for name, value in options.items():
+        flag = name.replace("_", "-")
         if name == "roles":
             flags += [f"--role={index}={role}" for index, role in enumerate(value)]
+        elif isinstance(value, bool):
+            flags.append(f"--{flag}" if value else f"--no-{flag}")
         else:
-            flags.append(f"--{name.replace('_', '-')}{'' if value is True else f'={value}'}")
+            flags.append(f"--{flag}={value}")
     return [path, *flags]
 
 

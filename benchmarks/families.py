@@ -160,7 +160,7 @@ def _one_tensor(form, task, is_selected):
         f"{'Selected' if is_selected else 'Decoded'} {task}",
         frame,
         ("rows", "rows"),
-        {"export": "ultralytics", **stated} | ({"end2end": True} if is_selected else {}),
+        {"export": "ultralytics", "end2end": is_selected, **stated},
         peers,
         read=("rows", np.s_[..., 4 : 5 if is_selected else end]),
         profile="selected_v1" if is_selected else "decoded_v1",

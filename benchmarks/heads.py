@@ -58,8 +58,7 @@ def split_race(name, frame, threshold, target=None, task="detection", model_size
         name,
         frame,
         ("box", "cls", None, None if task == "detection" else "aux"),
-        {"export": "split", "num_classes": classes, "roles": roles}
-        | ({"multi_label": True} if multi_label else {}),
+        {"export": "split", "num_classes": classes, "roles": roles, "multi_label": multi_label},
         peers,
         target,
         profile="yolo_dfl_v1" if boxes.shape[2] == 64 else "yolo26_v1",

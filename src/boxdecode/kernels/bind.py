@@ -16,11 +16,10 @@ from boxdecode.kernels import numpy_abi as abi
 class Fault(IntEnum):
     NONE = 0
     COUNT = 1
-    NOT_AN_ARRAY = 2
-    MISMATCH = 3
-    READ_ONLY = 4
-    SAME_BYTES = 5
-    OVERLAP = 6
+    MISMATCH = 2
+    READ_ONLY = 3
+    SAME_BYTES = 4
+    OVERLAP = 5
 
 
 @struct
@@ -61,6 +60,8 @@ class Binding(ctypes.Structure):
 @kernel
 def _locate(binding: Binding, buffer: Buffer, array: int) -> int:
     """The lowest address of the array's bytes, or 0 if it does not fit the buffer."""
+    if abi.type_of(array) != binding.array_type:
+        return 0
     scalar_type, rank = abi.scalar_type(array), abi.rank(array)
     buffer.given_size = len(buffer.data)
     if rank == 1 and buffer.takes_bytes:
@@ -100,8 +101,6 @@ def bind(binding: Binding, inputs: int, outputs: int) -> int:
         array = abi.tuple_item(outputs, index - input_count) if is_output else abi.tuple_item(inputs, index)
         if len(buffer.data) == 0:  # No port lies in it.
             continue
-        if abi.type_of(array) != binding.array_type:
-            return Fault.NOT_AN_ARRAY.value
         start, size = _locate(binding, buffer, array), len(buffer.data)
         if start == 0:
             return Fault.MISMATCH.value
