@@ -1,6 +1,5 @@
 """`ExecutionContext`: run a plan into the caller's buffers."""
 
-import threading
 from collections.abc import Sequence
 from ctypes import addressof
 from functools import partial
@@ -41,7 +40,8 @@ class ExecutionContext:
         self._engine = engine = Engine(plan, Wiring.direct(plan))
         size = plan.params.original_image_size
         self._transform = plan.params.transform or (engine.aim(size, None) if size else None)
-        self._busy = threading.Lock()
+        # Not a lock: after an interrupt, a call could not tell whether it had one to release.
+        self._calls_inside: set[object] = set()
         self._publish_fifth = engine.publish_keypoints
         if plan.params.task == Task.SEGMENTATION:
             self._basis = new_basis(plan, engine.binding)
@@ -63,9 +63,11 @@ class ExecutionContext:
             transform = self._transform
             if transform is None:
                 raise BoxDecodeError("image_size", "the plan has no original_image_size, so give one")
-        if not self._busy.acquire(False):
-            raise BoxDecodeError("context", "another thread is using it; give each thread its own")
+        call, calls_inside = object(), self._calls_inside
         try:
+            calls_inside.add(call)
+            if len(calls_inside) > 1:
+                raise BoxDecodeError("context", "another thread is using it; give each thread its own")
             if image_size is not None or transform is not engine.transform:
                 engine.aim(image_size, transform)
             if engine.bind(id(inputs), id(outputs)):  # Perhaps some are buffers of another kind.
@@ -75,9 +77,11 @@ class ExecutionContext:
             count = engine.select()
             if self._publish_fifth:
                 self._publish_fifth()
-            return count
-        finally:
-            self._busy.release()
+            calls_inside.discard(call)  # Not in a `finally`, which an interrupt could cut short.
+        except BaseException:
+            calls_inside.discard(call)
+            raise
+        return count
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ExecutionContext, (self.plan,)

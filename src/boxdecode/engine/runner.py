@@ -57,6 +57,7 @@ class Engine:
             checked_transform("transform", transform)
             (width, height), (left, top) = transform.image_size, transform.offset
             columns, rows = transform.content_size
+            self.transform = None  # If an interrupt leaves the axes half set, the next call sets them anew.
             self.job.x_axis = Axis(left, width / columns, width)
             self.job.y_axis = Axis(top, height / rows, height)
             self.transform = transform
