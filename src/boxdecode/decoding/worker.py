@@ -24,6 +24,7 @@ from boxdecode.plan import Plan
 from boxdecode.planning.admission import ANY_CLASSES
 from boxdecode.results.detections import Detections
 from boxdecode.results.masks import MaskLogits, samplings
+from boxdecode.results.names import frozen_names
 from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
@@ -40,7 +41,7 @@ class Worker(Engine):
             specs[FIFTH] = TensorSpec((params.max_detections, CROP_FIELDS), np.dtype(np.int64))
         super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
         self._buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
-        self._names = names
+        self._names = frozen_names(names)
         self._num_classes = None if params.num_classes == ANY_CLASSES else params.num_classes
         self.job.gives_corners, self.job.clears_tails = True, False
         if params.score_activation == ScoreActivation.IDENTITY:
@@ -65,22 +66,25 @@ class Worker(Engine):
         count = self.select()
         if self.job.suspect_head >= 0:
             raise self._complaint()
-        found = Detections(
+        keypoints = level = logits = None
+        if self.publish_keypoints:
+            self.publish_keypoints()
+            keypoints = buffers[FIFTH][:count].copy()
+        elif self._has_masks:
+            logits = self._masks(count, transform)
+        elif len(buffers) > FIFTH:
+            level = buffers[FIFTH][:count].copy()
+        return Detections(
             buffers[BOXES][:count].copy(),
             buffers[SCORES][:count].copy(),
             buffers[CLASS_IDS][:count].copy(),
             transform.image_size,
             self._names,
             self._num_classes,
+            keypoints,
+            level,
+            logits,
         )
-        if self.publish_keypoints:
-            self.publish_keypoints()
-            found.keypoints = buffers[FIFTH][:count].copy()
-        elif self._has_masks:
-            found._masks = self._masks(count, transform)
-        elif len(buffers) > FIFTH:
-            found.level = buffers[FIFTH][:count].copy()
-        return found
 
     def _masks(self, count: int, transform: Transform) -> MaskLogits:
         sizes = self.plan.params.model_input_size, (self._basis.width, self._basis.height)
