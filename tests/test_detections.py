@@ -1,3 +1,6 @@
+import copy
+import json
+import operator
 import pickle
 
 import numpy as np
@@ -87,6 +90,173 @@ def test_indexing_and_repr():
     assert [len(one) for one in found] == [1] * 9
     assert found[-1].class_name == ["dog\n"]
     assert repr(found).splitlines()[::6] == ["Detections: 9 in 160 x 100, with masks", "  and 4 more"]
+
+
+def pets():
+    return segmented(classes=2, names=["cat", "dog"])[0]
+
+
+COPIES = {
+    "slice": lambda found: found[:],
+    "copy": copy.copy,
+    "deep copy": copy.deepcopy,
+    "pickle": lambda found: pickle.loads(pickle.dumps(found)),
+    "pickle 5": lambda found: pickle.loads(pickle.dumps(found, 5)),
+}
+with_each_copy = pytest.mark.parametrize("duplicate", COPIES.values(), ids=COPIES)
+
+
+def every_form(found):
+    converted = found.to_supervision()
+    arrays = converted.xyxy, converted.confidence, converted.mask, converted["class_name"], found.mask
+    picture = bd.draw(Image.new("RGB", found.image_size), found)
+    return [np.asarray(array).tolist() for array in arrays], found.to_coco(1), picture.tobytes(), repr(found)
+
+
+@pytest.mark.parametrize("count", [9, 1, 0])
+def test_selecting_by_name(count):
+    found = pets()[:count]
+    dogs = found.confidence[found.class_id == 1].tolist()
+    names = found.class_name
+    for is_dog in (
+        names == "dog",
+        operator.eq("dog", names),
+        names == np.str_("dog"),
+        names != "cat",
+        ~(names == "cat"),
+        names[:] == "dog",
+        (names == "dog") & (found.confidence > 0),
+        np.isin(names, ["dog", "bird"]),
+        pickle.loads(pickle.dumps(names)) == "dog",
+    ):
+        assert found[is_dog].confidence.tolist() == dogs
+    assert len(found[names == "bird"]) == 0
+
+
+def test_class_name_is_a_list():
+    names, plain = pets()[:2].class_name, ["dog", "cat"]
+    assert (names == plain, names != plain, names == plain[:1], names != plain[:1]) == (
+        True,
+        False,
+        False,
+        True,
+    )
+    assert json.dumps(names) == json.dumps(plain) and repr(names) == repr(plain)
+    assert isinstance(names, list) and list(names) == plain and names[-1] == "cat"
+    assert "cat" in names and "bird" not in names
+
+
+@pytest.mark.parametrize("index", [True, False, np.False_, np.array(True), None, [[0, 1]]], ids=repr)
+def test_an_index_that_selects_no_rows_is_refused(index):
+    with refused("index"):
+        pets()[index]
+
+
+@with_each_copy
+def test_edits_without_masks_hold_everywhere(duplicate):
+    found = posed()
+    found.xyxy += 100
+    found.keypoints[..., :2] += 100
+    found.confidence = [0.5]
+    found.class_id[0] = 2
+    found.image_size, found.names, found.num_classes = [200, 200], {2: "child"}, 3
+    assert every_form(duplicate(found)) == every_form(found)
+    assert duplicate(found).class_name == ["child"]
+    assert duplicate(found).to_supervision_keypoints().xy[0, 0].tolist() == [125, 115]
+    (record,) = duplicate(found).to_coco(1)
+    assert (record["bbox"], record["keypoints"][:2]) == ([110, 105, 40, 30], [125, 115])
+    assert (record["score"], record["category_id"]) == (0.5, 2)
+
+
+@with_each_copy
+def test_an_edit_of_a_copy_stays_in_the_copy(duplicate):
+    found = posed()
+    edited = duplicate(found)
+    for array in (edited.xyxy, edited.confidence, edited.class_id, edited.keypoints):
+        array += 1
+    assert every_form(found) == every_form(posed()) != every_form(edited)
+
+
+@pytest.mark.parametrize("duplicate", [lambda found: found, *COPIES.values()], ids=["itself", *COPIES])
+def test_an_edit_that_would_not_hold_is_refused(duplicate):
+    original = pets()
+    before = every_form(original)
+    found = duplicate(original)
+    for edit in (
+        "found.xyxy += 5",
+        "found.xyxy[:, 0] = 0",
+        "found.xyxy = found.xyxy + 5",
+        "found.image_size = (320, 200)",
+        "found.mask[0] = False",
+        "found.mask = ~found.mask",
+        "found.names[0] = 'lion'",
+        "found.names.clear()",
+        "found.class_name[0] = 'lion'",
+        "found.class_name.sort()",
+        "found.class_name = ['lion'] * 9",
+        "found.tracker_id = range(9)",
+    ):
+        with pytest.raises(
+            (ValueError, TypeError, AttributeError), match=r"read-only|masks|setter|attribute"
+        ):
+            exec(edit, {"found": found})
+    assert every_form(found) == before
+    found.confidence[0] = 1
+    assert found.to_coco(1)[0]["score"] == 1
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("xyxy", np.zeros((2, 4))),
+        ("xyxy", None),
+        ("xyxy", [[1, 2, [3]]]),
+        ("confidence", 0.5),
+        ("class_id", [1.5]),
+        ("class_id", ["cat"]),
+        ("keypoints", np.zeros((1, 17, 2))),
+        ("level", [0, 1]),
+        ("image_size", 640),
+        ("names", ["cat"]),
+        ("names", {"0": "cat"}),
+        ("num_classes", 0),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused(field, value):
+    with refused(field):
+        setattr(posed(), field, value)
+
+
+def test_assigned_values_are_copied():
+    found, boxes, names = posed(), np.float32([[1, 2, 3, 4]]), {0: "cat"}
+    found.xyxy, found.names, found.keypoints = boxes, names, None
+    boxes[...], names[0] = 0, "dog"
+    assert (found.xyxy.tolist(), found.class_name, found.keypoints) == ([[1, 2, 3, 4]], ["cat"], None)
+
+
+def test_renaming_leaves_the_decoder_as_it_was():
+    outputs = [np.float32([[30, 20, 40, 30, 0.9]])]
+    decoder = bd.Decoder.from_outputs(outputs, MODEL, export="ultralytics", axis_order="nhwc", names=["cat"])
+    found = decoder(outputs, image_size=MODEL)
+    with pytest.raises(TypeError, match="read-only"):
+        found.names[0] = "lion"
+    found.names = found.names | {0: "lion"}
+    assert (found.class_name, decoder(outputs, image_size=MODEL).class_name) == (["lion"], ["cat"])
+
+
+def test_exports_and_crops_are_copies():
+    found = pets()
+    converted = found.to_supervision()
+    for array in (converted.xyxy, converted.confidence, converted.mask, next(found.mask_crops()).pixels):
+        array[...] = 0
+    assert every_form(found) == every_form(pets())
+
+
+def test_a_transform_moves_boxes_and_masks_together():
+    tile, _ = segmented(image_size=MODEL)
+    whole, _ = segmented(transform=bd.Transform((400, 300), offset=(-100, -80)))
+    np.testing.assert_allclose(np.clip(whole.xyxy - [100, 80, 100, 80], 0, MODEL * 2), tile.xyxy, atol=1e-4)
+    np.testing.assert_array_equal(whole.mask[:, 80:128, 100:164], tile.mask)
 
 
 def test_supervision():

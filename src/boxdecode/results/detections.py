@@ -1,75 +1,182 @@
 """One frame's results."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results import coco
 from boxdecode.results.masks import MaskCrop, MaskLogits
+from boxdecode.results.names import ClassNames, frozen_names
 
+VISIBLE = 0.5  # A keypoint counts as visible from here on.
 _ROWS_SHOWN = 5
+_FIXED_BY_MASKS = ("xyxy", "image_size")
+_MOST_CLASSES = 2**31
+
+# It takes the detections, a field's name and a new value, and returns what to store.
+_Check = Callable[["Detections", str, Any], Any]
 
 
-@dataclass(eq=False, repr=False)
+def _field(name: str, check: _Check, *, optional: bool = False) -> Any:
+    """A property that checks what is assigned. The constructor fills its slot directly, to stay quick."""
+
+    def assign(found: "Detections", value: Any) -> None:
+        if found._logits is not None and name in _FIXED_BY_MASKS:
+            mend = "decode with a transform to the image that you want, or edit to_supervision()'s copy"
+            raise BoxDecodeError(name, f"the masks would not follow; {mend}")
+        setattr(found, f"_{name}", None if optional and value is None else check(found, name, value))
+
+    return property(attrgetter(f"_{name}"), assign)
+
+
+def _rows(kind: type, *row_shape: int | str) -> _Check:
+    """One row for each detection. A letter in the shape stands for any length."""
+
+    def check(found: "Detections", name: str, value: Any) -> Array:
+        shape = (len(found), *row_shape)
+        rule = f"give {kind.__name__}s of shape ({', '.join(map(str, shape))})"
+        try:  # `found.xyxy += 1` assigns the array that is there already, which needs no copy.
+            array = np.array(value, copy=None if value is getattr(found, name) else True)
+        except ValueError:
+            raise checks.refusal(name, value, rule) from None
+        sides = zip(shape, array.shape, strict=False)
+        fits = array.ndim == len(shape) and all(isinstance(n, str) or n == m for n, m in sides)
+        if not (fits and np.issubdtype(array.dtype, kind)):
+            raise BoxDecodeError(name, f"got {array.dtype} of shape {array.shape}; {rule}")
+        return array
+
+    return check
+
+
 class Detections:
-    """Parallel arrays, best first, in pixels of the original image. They belong to this object."""
+    """One frame's N detections: parallel arrays, best first, in pixels of the original image.
 
-    xyxy: Array  # float32 (N, 4)
-    confidence: Array  # float32 (N,)
-    class_id: Array  # int32 (N,)
-    image_size: Size
-    names: Mapping[int, str] | None = None
-    num_classes: int | None = None
-    keypoints: Array | None = None  # float32 (N, P, 3): x, y, visibility
-    level: Array | None = None  # int32 (N,): an RCNN proposal's pyramid level
-    _masks: MaskLogits | None = field(default=None)
+    The arrays belong to this object, and an edit either shows in every other form or is refused. Masks
+    are read-only, and so are the `xyxy` and `image_size` of a result that has them.
+
+    Attributes:
+        xyxy: float32 (N, 4) corners.
+        confidence: float32 (N,).
+        class_id: int32 (N,).
+        image_size: The original's (width, height).
+        names: A read-only dict from class id to name, or None. Assign another to rename classes.
+        num_classes: The model's class count, or None if it is unknown.
+        keypoints: float32 (N, P, 3) of x, y and visibility, or None.
+        level: int32 (N,), each RCNN proposal's pyramid level, or None.
+
+    Example:
+        found = decoder(outputs, image=frame)
+        people = found[found.class_name == "person"]
+    """
+
+    # With slots, an attribute that no selection or export would know of cannot be set.
+    __slots__ = (
+        "_class_id",
+        "_confidence",
+        "_image_size",
+        "_keypoints",
+        "_level",
+        "_logits",
+        "_mask",
+        "_names",
+        "_num_classes",
+        "_xyxy",
+    )
+
+    xyxy: Array = _field("xyxy", _rows(np.number, 4))
+    confidence: Array = _field("confidence", _rows(np.number))
+    class_id: Array = _field("class_id", _rows(np.integer))
+    image_size: Size = _field("image_size", lambda _, name, size: checks.size(name, size))
+    names: Mapping[int, str] | None = _field("names", lambda _, _name, names: frozen_names(names))
+    num_classes: int | None = _field(
+        "num_classes", lambda _, name, count: checks.whole(name, count, 1, _MOST_CLASSES), optional=True
+    )
+    keypoints: Array | None = _field("keypoints", _rows(np.number, "P", 3), optional=True)
+    level: Array | None = _field("level", _rows(np.integer), optional=True)
+
+    def __init__(
+        self,
+        xyxy: Array,
+        confidence: Array,
+        class_id: Array,
+        image_size: Size,
+        names: Mapping[int, str] | None = None,
+        num_classes: int | None = None,
+        keypoints: Array | None = None,
+        level: Array | None = None,
+        logits: MaskLogits | None = None,
+    ) -> None:
+        """Take these arrays as they are, without a copy. Only a decoder has `logits`, the masks' source."""
+        self._xyxy = xyxy if logits is None else checks.frozen(xyxy)
+        self._confidence = confidence
+        self._class_id = class_id
+        self._image_size = image_size
+        self._names = frozen_names(names)
+        self._num_classes = num_classes
+        self._keypoints = keypoints
+        self._level = level
+        self._logits = logits
+        self._mask: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.confidence)
+        return len(self._confidence)
 
     def __getitem__(self, index: Any) -> "Detections":
-        """By position, slice, list of positions or boolean array."""
+        """A copy of some detections: by position, slice, list of positions or bool (N,) array."""
         picks = np.atleast_1d(np.arange(len(self))[index])
+        if picks.ndim != 1:  # NumPy takes True, False and None as a new axis.
+            raise checks.refusal("index", index, "give positions, a slice, or a bool for each detection")
         return Detections(
-            xyxy=self.xyxy[picks],
-            confidence=self.confidence[picks],
-            class_id=self.class_id[picks],
-            image_size=self.image_size,
-            names=self.names,
-            num_classes=self.num_classes,
-            keypoints=None if self.keypoints is None else self.keypoints[picks],
-            level=None if self.level is None else self.level[picks],
-            _masks=self._masks and self._masks.take(picks),
+            self._xyxy[picks],
+            self._confidence[picks],
+            self._class_id[picks],
+            self._image_size,
+            self._names,
+            self._num_classes,
+            None if self._keypoints is None else self._keypoints[picks],
+            None if self._level is None else self._level[picks],
+            self._logits and self._logits.take(picks),
         )
 
     def __iter__(self) -> Iterator["Detections"]:
         return (self[index] for index in range(len(self)))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "mask"}
+    def __copy__(self) -> "Detections":
+        return self[:]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = self._xyxy, self._confidence, self._class_id
+        extras = self._keypoints, self._level, self._logits
+        return Detections, (*arrays, self._image_size, self._names, self._num_classes, *extras)
 
     @property
-    def class_name(self) -> list[str]:
-        """The class's number stands in where it has no name."""
-        return [(self.names or {}).get(label, str(label)) for label in self.class_id.tolist()]
+    def class_name(self) -> ClassNames:
+        """A read-only list of N names. The class's number stands in where it has no name.
 
-    @cached_property
+        Compared with one name, it gives a bool (N,) array: `found[found.class_name != "person"]`.
+        """
+        names = self.names or {}
+        return ClassNames([names.get(label, str(label)) for label in self.class_id.tolist()])
+
+    @property
     def mask(self) -> Array | None:
-        """bool (N, height, width), made on first use."""
-        return None if self._masks is None else self._masks.whole()
+        """Read-only bool (N, height, width), made on first use. None if the model has no masks."""
+        if self._mask is None and self._logits is not None:
+            self._mask = checks.frozen(self._logits.whole())
+        return self._mask
 
     def mask_crops(self) -> Iterator[MaskCrop]:
-        """Each mask's (x, y, pixels) inside its box, one at a time. Empty if the model has no masks."""
-        if self._masks is not None:
-            yield from self._masks.each_crop()
+        """Each mask's (x, y, pixels) inside its box, as a new array. Empty if the model has no masks."""
+        if self._logits is not None:
+            yield from self._logits.each_crop()
 
     def __repr__(self) -> str:
-        extras = {"keypoints": self.keypoints, "masks": self._masks, "levels": self.level}
+        extras = {"keypoints": self.keypoints, "masks": self._logits, "levels": self.level}
         suffix = "".join(f", with {name}" for name, value in extras.items() if value is not None)
         lines = [f"Detections: {len(self)} in {self.image_size[0]} x {self.image_size[1]}{suffix}"]
         for name, score, box in zip(self.class_name[:_ROWS_SHOWN], self.confidence, self.xyxy, strict=False):
@@ -79,12 +186,13 @@ class Detections:
         return "\n".join(lines)
 
     def to_supervision(self) -> Any:
-        """A `supervision.Detections`."""
+        """A `supervision.Detections` with arrays of its own, masks too, which may all be edited."""
         import supervision
 
         data = {"class_name": np.array(self.class_name, str)}
         xyxy, confidence = self.xyxy.copy(), self.confidence.copy()
-        return supervision.Detections(xyxy, self.mask, confidence, self.class_id.astype(int), data=data)
+        mask = None if self._logits is None else self._logits.whole()
+        return supervision.Detections(xyxy, mask, confidence, self.class_id.astype(int), data=data)
 
     def to_supervision_keypoints(self) -> Any:
         """A `supervision.KeyPoints`."""
