@@ -269,6 +269,16 @@ def test_supervision():
     assert len(found[:0].to_supervision()) == len(posed()[:0].to_supervision_keypoints()) == 0
 
 
+def test_supervision_keypoints_keep_the_score_the_box_and_what_is_visible():
+    found = posed()
+    found.keypoints[0, :3] = (1, 1, 0.49), (20, 10, 0.5), (30, 20, 1)
+    converted = found.to_supervision_keypoints()
+    assert converted.visible.tolist() == [[False] + [True] * 16]
+    assert converted.keypoint_confidence.tolist() == found.keypoints[..., 2].tolist()
+    assert converted.data["xyxy"].tolist() == found.xyxy.tolist()
+    assert converted.as_detections().confidence.tolist() == found.confidence.tolist()
+
+
 @pytest.mark.parametrize("size", [(160, 100), (7, 3), (1500, 1100)])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_run_lengths_are_those_of_pycocotools(size):

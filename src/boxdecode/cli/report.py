@@ -11,7 +11,7 @@ from rich.text import Text
 
 from boxdecode.cli.text import printable
 from boxdecode.results import coco
-from boxdecode.results.detections import Detections
+from boxdecode.results.detections import VISIBLE, Detections
 
 Item = TypeVar("Item")
 
@@ -48,7 +48,7 @@ def print_detections(found: Detections) -> None:
     if found.level is not None:
         columns["level"] = found.level
     if found.keypoints is not None:
-        columns["visible keypoints"] = (found.keypoints[..., 2] >= 0.5).sum(axis=1)
+        columns["visible keypoints"] = (found.keypoints[..., 2] >= VISIBLE).sum(axis=1)
     if areas := [crop.pixels.sum() for crop in found.mask_crops()]:
         columns["mask pixels"] = areas
     if len(found):

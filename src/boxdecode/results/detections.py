@@ -195,16 +195,24 @@ class Detections:
         return supervision.Detections(xyxy, mask, confidence, self.class_id.astype(int), data=data)
 
     def to_supervision_keypoints(self) -> Any:
-        """A `supervision.KeyPoints`."""
+        """A `supervision.KeyPoints`, with the scores as `detection_confidence` and the boxes in `data`.
+
+        A keypoint is `visible` from a visibility of 0.5 on, as in `draw`.
+        """
         import supervision
 
         if self.keypoints is None:
             raise BoxDecodeError("keypoints", "these detections have none; decode a pose model")
         if not len(self):
             return supervision.KeyPoints.empty()
-        xy, visibility = self.keypoints[..., :2].copy(), self.keypoints[..., 2].copy()
-        data = {"class_name": np.array(self.class_name, str)}
-        return supervision.KeyPoints(xy, self.class_id.astype(int), visibility, data=data)
+        return supervision.KeyPoints(
+            xy=self.keypoints[..., :2].copy(),
+            class_id=self.class_id.astype(int),
+            keypoint_confidence=self.keypoints[..., 2].copy(),
+            detection_confidence=self.confidence.copy(),
+            visible=self.keypoints[..., 2] >= VISIBLE,
+            data={"class_name": np.array(self.class_name, str), "xyxy": self.xyxy.copy()},
+        )
 
     def _usual_category_ids(self) -> Mapping[int, int] | None:
         if self.num_classes is None:

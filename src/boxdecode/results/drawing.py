@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images import as_rgb
-from boxdecode.results.detections import Detections
+from boxdecode.results.detections import VISIBLE, Detections
 
 _PALETTE = (
     "#00c2ff",
@@ -24,7 +24,6 @@ _PALETTE = (
 )
 _INK = "#10151c"
 _MASK_OPACITY = 100
-_VISIBLE = 0.5
 _LABELLED = 40  # More labels than this would hide the picture.
 _LONGEST_NAME = 40
 # COCO's 17 keypoints: the face, the left side, the right side, and across the body.
@@ -44,7 +43,7 @@ def _draw_mask(picture: Image.Image, x: int, y: int, pixels: Array, colour: str)
 
 
 def _draw_keypoints(pen: ImageDraw.ImageDraw, points: Array, line: int) -> None:
-    is_visible = points[:, 2] >= _VISIBLE
+    is_visible = points[:, 2] >= VISIBLE
     skeleton = _SKELETON if len(points) == 17 else ()
     for colour, bones in zip(_PALETTE[1:], skeleton, strict=False):
         for ends in map(list, bones):
