@@ -112,7 +112,9 @@ class Detections:
         logits: MaskLogits | None = None,
     ) -> None:
         """Take these arrays as they are, without a copy. Only a decoder has `logits`, the masks' source."""
-        self._xyxy = xyxy if logits is None else checks.frozen(xyxy)
+        if logits is not None:
+            xyxy.setflags(write=False)  # Quicker than going through `flags`.
+        self._xyxy = xyxy
         self._confidence = confidence
         self._class_id = class_id
         self._image_size = image_size
