@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _COLOUR_CHANNELS = (1, 3, 4)
-_SIXTEEN_TO_EIGHT_BITS = 257
+# Two TIFF tags, and the second one's value for a picture whose zero is white.
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 
 
 def size_of(image: Any) -> Size:
@@ -27,6 +28,19 @@ def size_of(image: Any) -> Size:
     return shape[1], shape[0]
 
 
+def _as_eight_bits(image: Any) -> Array:
+    """Deep grey pixels, scaled by the range that their mode or file states. Their values cannot tell it."""
+    is_pgm = image.mode == "I" and image.format == "PPM"  # Pillow stretches these to 65535.
+    is_unsigned = image.mode.startswith("I;16") and image.format != "FITS"  # FITS is signed in any mode.
+    if not (is_pgm or is_unsigned):
+        reason = f"got signed or 32-bit pixels (Pillow's mode {image.mode}), whose range is unknown"
+        raise BoxDecodeError("image", f"{reason}; scale them to unsigned 8 or 16 bits")
+    tags = getattr(image, "tag_v2", {})  # Pillow neither stretches 12-bit TIFFs nor inverts deep ones.
+    white = 2 ** tags.get(_BITS_PER_SAMPLE, [16])[0] - 1
+    pixels: Array = (np.asarray(image).astype(np.uint32) * 255 // white).astype(np.uint8)
+    return 255 - pixels if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else pixels
+
+
 def as_rgb(image: Any) -> "Image":
     """A Pillow image in RGB, which may be the one given. An array's channels keep their order."""
     from PIL import Image
@@ -38,10 +52,7 @@ def as_rgb(image: Any) -> "Image":
             raise BoxDecodeError("image", f"got {array.dtype} pixels; give uint8")
         image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
     elif image.mode[0] in "IF":  # Pillow would clip these at 255.
-        array = np.asarray(image)
-        if image.mode == "F" or array.min() < 0 or array.max() > 65535:
-            raise BoxDecodeError("image", "got 32-bit pixels, whose range is unknown; give 8 or 16 bits")
-        image = Image.fromarray((array // _SIXTEEN_TO_EIGHT_BITS).astype(np.uint8))
+        image = Image.fromarray(_as_eight_bits(image))
     converted: Image.Image = image if image.mode == "RGB" else image.convert("RGB")
     return converted
 
