@@ -32,19 +32,55 @@ class _DLTensor(ctypes.Structure):
     ]
 
 
+class _DLManagedTensorVersioned(ctypes.Structure):
+    """Unlike the legacy form, which starts with its tensor, it can say that the memory is read-only."""
+
+    _fields_ = [
+        ("major_version", ctypes.c_uint32),
+        ("minor_version", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _DLTensor),
+    ]
+
+
+def _legacy_header(capsule: Any) -> Any:
+    return _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
+def _header(capsule: Any) -> Any:
+    try:
+        managed = _DLManagedTensorVersioned.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+    except ValueError:  # A producer may answer in the legacy form, whatever it was asked for.
+        return _legacy_header(capsule)
+    if managed.major_version != 1:
+        raise BufferError(f"version {managed.major_version} is unknown")
+    return managed.tensor
+
+
 class _Export:
-    """One DLPack export. NumPy takes no BF16, so that is relabelled as its bits."""
+    """Stands between a tensor and NumPy, which takes no BF16: that is relabelled as its bits."""
 
-    def __init__(self, tensor: Any) -> None:
-        self._capsule = tensor.__dlpack__()
-        header = _DLTensor.from_address(_capsule_pointer(self._capsule, b"dltensor"))
-        self.is_on_host = header.device in _HOST_DEVICES
-        self.is_bfloat16 = header.type_code == _BFLOAT and header.bits == 16
-        if self.is_bfloat16:
-            header.type_code = _UNSIGNED
+    is_bfloat16 = False
 
-    def __dlpack__(self, **_options: Any) -> Any:
-        return self._capsule
+    def __init__(self, field: str, tensor: Any) -> None:
+        self._field, self._tensor = field, tensor
+
+    def __dlpack__(self, *, max_version: Any = None, **_options: Any) -> Any:
+        try:
+            capsule = self._tensor.__dlpack__(max_version=max_version)
+            header = _header(capsule)
+        except TypeError:  # It knows only the legacy protocol.
+            capsule = self._tensor.__dlpack__()
+            header = _legacy_header(capsule)
+        if header.device not in _HOST_DEVICES:
+            raise BoxDecodeError(
+                self._field, "this tensor is on a GPU; copy it to the CPU, as with tensor.cpu()"
+            )
+        if header.type_code == _BFLOAT and header.bits == 16:
+            header.type_code, self.is_bfloat16 = _UNSIGNED, True
+        return capsule
 
 
 def as_array(field: str, tensor: Any) -> Array:
@@ -53,9 +89,7 @@ def as_array(field: str, tensor: Any) -> Array:
     if not hasattr(tensor, "__dlpack__"):
         raise checks.refusal(field, tensor, "give a NumPy array, or a CPU tensor that supports DLPack")
     try:
-        export: Any = _Export(tensor.detach() if getattr(tensor, "requires_grad", False) else tensor)
-        if not export.is_on_host:
-            raise BoxDecodeError(field, "this tensor is on a GPU; copy it to the CPU, as with tensor.cpu()")
+        export: Any = _Export(field, tensor.detach() if getattr(tensor, "requires_grad", False) else tensor)
         array = np.from_dlpack(export)
     except (BufferError, RuntimeError) as error:
         raise BoxDecodeError(field, f"DLPack cannot share it ({error}); give a NumPy array") from error
