@@ -9,8 +9,6 @@ from boxdecode.checks import Size
 from boxdecode.tensors.quantization import Quantization
 from boxdecode.transform import Resize, Transform
 
-BOX_FORMATS = ("cxcywh", "cycxhw", "xyxy", "logits")
-
 
 class Profile(StrEnum):
     YOLO_DFL_V1 = "yolo_dfl_v1"
@@ -87,3 +85,7 @@ class Params:
     priors: Any = None
     box_format: str | None = None
     normalized: bool = False
+    bins: int | None = None
+    cell_offset: float | None = None
+    keypoints_in_pixels: bool = False
+    has_best_score: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from boxdecode.profiles.recipe import Recipe
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.packing import as_bytes
 from boxdecode.tensors.port import Port
+from boxdecode.tensors.quantization import PROBABILITY_LIMIT, value_range
 from boxdecode.tensors.spec import TensorSpec, padded_size
 
 
@@ -78,6 +80,15 @@ def _at_offsets(offsets: Any, sizes: Sequence[int], available: int) -> list[tupl
     return spans
 
 
+def _check_room_for_logits(recipe: Recipe) -> None:
+    for level in recipe.levels:
+        port = level.channels["scores"].port
+        low, high = value_range(port.dtype, port.quantization) if is_quantized(port.dtype) else (-inf, inf)
+        if max(-low, high) <= PROBABILITY_LIMIT:
+            reason = f"it is not stated, and {port.field} can only hold {low:.3g} to {high:.3g}"
+            raise BoxDecodeError("score_activation", f'{reason}; for probabilities, give "identity"')
+
+
 def _with_defaults(params: Params, recipe: Recipe, ports: Sequence[Port]) -> Params:
     family, iou = FAMILIES[params.profile], params.nms_iou_threshold
     if iou == "auto":
@@ -102,7 +113,10 @@ def check_inference(
     specs, ports = checked_ports(inputs, params)
     basis = checked_basis(params, ports)
     recipe = FAMILIES[params.profile].prepare(params, checked_heads(params, ports, basis))
+    is_activation_stated = params.score_activation is not None
     params = _with_defaults(params, recipe, ports)
+    if not is_activation_stated and params.score_activation != ScoreActivation.IDENTITY:
+        _check_room_for_logits(recipe)
     if params.score_activation == ScoreActivation.SOFTMAX:
         recipe = replace(recipe, rule=Rule.SOFTMAX)
     if recipe.background in (params.classes or ()):

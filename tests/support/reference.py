@@ -105,7 +105,7 @@ def split_head(arrays, params, index, first_anchor, values=real_values):
         count = 1
     elif profile == "detr_v1" and params.score_activation == "softmax":
         count += 1
-    box_channels = 64 if profile == "yolo_dfl_v1" else 4
+    box_channels = 4 * (params.bins or 16) if profile == "yolo_dfl_v1" else 4
     roles = [("box", head.boxes_input, box_channels), ("classes", head.scores_input, count)]
     if profile in ("yolov5_v1", "yolov7_v1", "yolox_v1", "selected_v1") or head.extra_input is not None:
         port = head.scores_input if head.extra_input is None else head.extra_input
@@ -137,7 +137,9 @@ def candidates(head, params):
     if not params.multi_label:
         best = competes & (logits == np.where(competes, logits, -np.inf).max(axis=-1, keepdims=True))
         competes = best & (best.cumsum(axis=-1) == 1)
-    if head.extra is not None and params.profile != "selected_v1":
+    if (params.profile, params.num_classes, params.mode) == ("yolov7_v1", 1, "general"):
+        scores, competes = activate(head.extra), np.ones_like(competes)
+    elif head.extra is not None and params.profile != "selected_v1":
         scores = activate(head.extra) * scores
         competes &= activate(head.extra) >= threshold
     for y, x, anchor, label in np.argwhere(competes & np.isfinite(scores) & (scores >= threshold)).tolist():
@@ -164,14 +166,23 @@ def model_box(head, params, y, x, anchor):
     """Two corners and the size, each an (x, y) pair."""
     profile, terms, cell, stride = params.profile, head.box[y, x, anchor], f32([x, y]), strides(head, params)
     if profile == "yolo_dfl_v1":
-        bins = terms.reshape(4, 16)
+        bins = terms.reshape(4, -1)
         weights = softmax_exp(bins - bins.max(axis=1, keepdims=True))
-        terms = halving_sum(weights * np.arange(16, dtype=f32)) / halving_sum(weights)
+        total = halving_sum if bins.size == 64 else lambda rows: sum(rows.T)
+        terms = total(weights * np.arange(bins.shape[1], dtype=f32)) / total(weights)
     if profile in ("yolo_dfl_v1", "yolo26_v1", "yolov6_v1"):
-        low, high = (cell + f32(0.5) - terms[:2]) * stride, (cell + f32(0.5) + terms[2:]) * stride
+        point = cell + f32(0.5 if params.cell_offset is None else params.cell_offset)
+        low, high = (point - terms[:2]) * stride, (point + terms[2:]) * stride
         return low, high, high - low
-    if profile == "selected_v1":
-        return terms[:2] * stride, terms[2:] * stride, terms[2:] * stride - terms[:2] * stride
+    if profile in ("selected_v1", "decoded_v1"):
+        box_format = params.box_format or ("xyxy" if profile == "selected_v1" else "cxcywh")
+        terms = terms[{"yxyx": [1, 0, 3, 2], "x1 x2 y1 y2": [0, 2, 1, 3]}.get(box_format, slice(4))]
+        if box_format != "cxcywh":
+            low, high = (
+                terms[:2] * stride,
+                (terms[:2] + terms[2:] if box_format == "xywh" else terms[2:]) * stride,
+            )
+            return low, high, high - low
     if profile in ANCHORS:
         doubled = f32(2) * (sigmoid(terms) if params.score_activation == "sigmoid" else terms)
         centre = (doubled[:2] - f32(0.5) + cell) * stride

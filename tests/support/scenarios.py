@@ -147,6 +147,12 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     is_combined, is_apart = rng.choice(family.combined), is_device or rng.random() < 0.6
     per_keypoint = rng.choice([2, 3]) if is_apart and not is_device else 3
     roles = _random_roles(rng, profile, classes, activation)
+    own = {}
+    if profile == "yolo_dfl_v1" and not is_device and rng.random() < 0.4:
+        own = {"bins": int(rng.choice([2, 8, 17])), "cell_offset": rng.choice([0, 0.5])}
+        roles["boxes_input"] = (4 * own["bins"], *family.box[1:])
+    if profile in ("decoded_v1", "selected_v1"):
+        own["box_format"] = rng.choice([None, None, "yxyx", "xywh", "x1 x2 y1 y2"])
     if task != "detection":
         roles["auxiliary_input"] = (keypoints * per_keypoint if task == "pose" else basis[2], 0, 1)
     hosts = {"scores_input": "boxes_input", "extra_input": "boxes_input"} if is_combined else {}
@@ -154,7 +160,6 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         hosts["auxiliary_input"] = "scores_input"
     cells = [(*grid, family.anchors) for grid in grids]
     tensors, chosen, heads = _random_heads(rng, cells, roles, hosts, dtypes, is_device)
-    own = {}
     if task == "segmentation":
         own["mask_basis_input"] = len(tensors)
         tensors.append(_awkward(rng, basis, 0, 1))

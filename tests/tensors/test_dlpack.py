@@ -11,8 +11,6 @@ from boxdecode.tensors.arrays import as_array
 from tests.support.small import detect, one_cell, refused
 from tests.support.storage import BFLOAT16
 
-pytestmark = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="no versioned DLPack")
-
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )

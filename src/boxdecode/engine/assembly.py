@@ -22,7 +22,7 @@ from boxdecode.plan import Plan
 from boxdecode.planning.gates import GatePlan
 from boxdecode.planning.memory import suppressor_capacity
 from boxdecode.planning.strips import storage_of
-from boxdecode.profiles.recipe import Level
+from boxdecode.profiles.recipe import IN_ORDER, Level
 from boxdecode.tensors import tables
 
 
@@ -58,6 +58,7 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
         anchors_per_cell=level.anchors,
         x_stride=level.strides[0],
         y_stride=level.strides[1],
+        cell_offset=plan.recipe.cell_offset,
         is_sigmoid=is_sigmoid,
         priors=_optional_span(level.priors),
         exponentials=_optional_span(level.exponentials),
@@ -72,7 +73,10 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     wanted[list(params.classes or ())] = 1
     row_length = round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES)
     class_cutoff = -math.inf
-    if is_sigmoid or recipe.rule == Rule.CLASS:  # An objectness of at most 1 can only lower a score.
+    if is_sigmoid or recipe.rule in (
+        Rule.CLASS,
+        Rule.BEST,
+    ):  # An objectness of at most 1 can only lower a score.
         class_cutoff = tables.least_passing_value(params.detection_threshold, is_sigmoid)
     return {
         "rule": recipe.rule,
@@ -112,11 +116,13 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         heads=span(heads),
         outputs=binding.outputs,
         peaks=blank_span(np.uint8, peaks),
+        anchor_limit=anchors,
         labels=blank_span(np.int32, anchors),
         queue=new_queue(anchors),
         later_labels=Heap(blank_span(np.int64, anchors if params.multi_label else 0)),
         formula=routine(recipe.formula),
         terms=blank_span(np.float32, BATCH * heads[0].boxes.count),
+        columns=Span() if recipe.columns == IN_ORDER else span(np.array(recipe.columns, np.int32)),
         rounds_boxes=plan.outputs[0].dtype == np.int32,
         level_areas=_optional_span(recipe.level_areas),
         quota=params.rcnn_per_level_topk or params.max_detections,

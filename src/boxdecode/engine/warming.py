@@ -21,6 +21,7 @@ from boxdecode.kernels import (
     upsample,
 )
 from boxdecode.kernels.storage import Storage
+from boxdecode.tensors.dtypes import ID_DTYPES
 
 _ENTRIES: tuple[Callable[..., Any], ...] = (
     mathematics.apply_in_place,
@@ -49,6 +50,7 @@ def compile_steps(dtypes: Iterable[str]) -> list[Callable[[], Any]]:
     steps: list[Callable[[], Any]] = [partial(entry, kernel, release_gil=False) for kernel in _WITH_GIL]
     steps += [partial(entry, kernel) for kernel in _ENTRIES]
     steps += [partial(routine, kernel) for kernel in (*_ROUTINES, *_box_formulas())]
+    steps += [partial(routine, read.read, Storage(dtype)) for dtype in ID_DTYPES]
     for dtype in dtypes:
         size = Storage(dtype).size
         for storage in {Storage(dtype), Storage(dtype, byte_planes=size == 2)}:

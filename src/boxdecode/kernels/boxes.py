@@ -7,7 +7,18 @@ import numpy as np
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.inline import inline
 from boxdecode.jit.structs import F32, Span
-from boxdecode.jit.vectors import Vector, convert, fold_max, fold_sum, load, repeat, transpose
+from boxdecode.jit.vectors import (
+    Vector,
+    convert,
+    fold_max,
+    fold_sum,
+    larger,
+    load,
+    repeat,
+    splat,
+    transpose,
+    vector_of,
+)
 from boxdecode.kernels.job import Head, Site
 from boxdecode.kernels.mathematics import HALF, ONE, TWO, ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.read import locate
@@ -39,7 +50,7 @@ def _from_centre(site: Site, x: F32, y: F32, width: F32, height: F32) -> None:
 
 @fused
 def _from_distances(head: Head, site: Site, distances: Vector) -> None:
-    x, y = convert(site.x, np.float32) + HALF, convert(site.y, np.float32) + HALF
+    x, y = convert(site.x, np.float32) + head.cell_offset, convert(site.y, np.float32) + head.cell_offset
     left, right = (x - distances[0]) * head.x_stride, (x + distances[2]) * head.x_stride
     _from_corners(site, left, (y - distances[1]) * head.y_stride, right, (y + distances[3]) * head.y_stride)
 
@@ -55,6 +66,24 @@ def _softmax_means(logits: Vector) -> Vector:
 @kernel
 def distributions(head: Head, site: Site, terms: Span[F32]) -> None:
     _from_distances(head, site, _softmax_means(load(terms, 0, 64)))
+
+
+@fused
+def _bin_of_each_side(terms: Span[F32], index: int, bins: int) -> Vector:
+    return vector_of(terms[index], terms[bins + index], terms[2 * bins + index], terms[3 * bins + index])
+
+
+@kernel
+def distributions_of_any_length(head: Head, site: Site, terms: Span[F32]) -> None:
+    bins = head.boxes.count // 4
+    tops = _bin_of_each_side(terms, 0, bins)
+    for index in range(1, bins):
+        tops = larger(_bin_of_each_side(terms, index, bins), tops)
+    moments = sums = splat(ZERO, 4)
+    for index in range(bins):
+        weights = exp_lanes(_bin_of_each_side(terms, index, bins) - tops)
+        moments, sums = moments + weights * convert(index, np.float32), sums + weights
+    _from_distances(head, site, moments / sums)
 
 
 @kernel
@@ -93,6 +122,12 @@ def corners(head: Head, site: Site, terms: Span[F32]) -> None:
 
 
 @kernel
+def corner_and_size(head: Head, site: Site, terms: Span[F32]) -> None:
+    terms[2], terms[3] = terms[0] + terms[2], terms[1] + terms[3]
+    corners(head, site, terms)
+
+
+@kernel
 def centre_and_size_logits(head: Head, site: Site, terms: Span[F32]) -> None:
     for index in range(4):
         terms[index] = sigmoid(terms[index])
@@ -107,12 +142,6 @@ def prior_deltas(head: Head, site: Site, terms: Span[F32]) -> None:
         terms[axis] = terms[axis] * _CENTRE_VARIANCE * size + priors[prior + axis]
         terms[2 + axis] = math.exp(terms[2 + axis] * _SIZE_VARIANCE) * size
     centre_and_size(head, site, terms)
-
-
-@kernel
-def prior_deltas_y_first(head: Head, site: Site, terms: Span[F32]) -> None:
-    terms[0], terms[1], terms[2], terms[3] = terms[1], terms[0], terms[3], terms[2]
-    prior_deltas(head, site, terms)
 
 
 @fused

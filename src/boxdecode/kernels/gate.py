@@ -57,4 +57,3 @@ class Gate(ctypes.Structure):
     least_lead: F32
     scores: Span[F32]  # by raw element, if there are at most 65,536
     is_sigmoid: bool
-    highest: F32  # the best value that passed in this frame

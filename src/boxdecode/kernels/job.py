@@ -23,11 +23,12 @@ class Rule(IntEnum):
     OBJECTNESS = 1  # objectness times class
     SOFTMAX = 2
     LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
+    BEST = 4  # the class alone, but one channel repeats the best of them, and only that is scanned
 
 
 class Suspicion(IntEnum):
-    GATE_SCORE = 0
-    CLASS_SCORE = 1
+    OBJECTNESS = 0
+    SCORE = 1
     CLASS_ID = 2
     COORDINATE = 3
 
@@ -43,6 +44,7 @@ class Head(ctypes.Structure):
     anchors_per_cell: int
     x_stride: F32
     y_stride: F32
+    cell_offset: F32  # where in its cell an anchor stands
     is_sigmoid: bool
     priors: Span[F32]  # anchor sizes, or a box for every anchor
     exponentials: Span[F32]  # by raw element of an 8-bit box port
@@ -90,6 +92,7 @@ class Job(ctypes.Structure):
     rescore: Callable[["Job", int, int, int], int]
     next_label: Callable[["Job", Site, int, bool], int]
     multi_label: bool
+    anchor_limit: int  # Of a list, only this many rows are in use.
     peaks: Span[U8]
     row: Span[F32]  # one anchor's classes, then -inf up to a whole vector
     labels: Span[I32]  # by anchor
@@ -98,6 +101,8 @@ class Job(ctypes.Structure):
     # Boxes
     formula: Callable[[Head, Site, Span[F32]], None]
     terms: Span[F32]
+    columns: Span[I32]  # where the formula's four terms lie; empty if they come in order
+    keeps_all: bool  # invalid boxes too, for a trial
     admit: Callable[[Suppressor], bool]
     suppressor: Suppressor
     suppresses: bool

@@ -23,6 +23,7 @@ class Pose(ctypes.Structure):
     keypoints: int
     channels: int  # of one keypoint: 3, or 2 if it has no visibility
     is_sigmoid: bool
+    is_in_pixels: bool  # Then the stride is 1, whatever the boxes' is.
     values: Span[F32]
 
 
@@ -40,10 +41,11 @@ def publish_keypoints(job: Job, pose: Pose) -> None:
         site = job.kept[slot]
         head = job.heads[site.head]
         read_at(head.auxiliary, site, values)
+        x_stride, y_stride = (ONE, ONE) if pose.is_in_pixels else (head.x_stride, head.y_stride)
         for point in range(pose.keypoints):
             source, target = point * pose.channels, 3 * (slot * pose.keypoints + point)
-            output[target] = _coordinate(job, pose, job.x_axis, site.x, values[source], head.x_stride)
-            output[target + 1] = _coordinate(job, pose, job.y_axis, site.y, values[source + 1], head.y_stride)
+            output[target] = _coordinate(job, pose, job.x_axis, site.x, values[source], x_stride)
+            output[target + 1] = _coordinate(job, pose, job.y_axis, site.y, values[source + 1], y_stride)
             visibility = ONE
             if pose.channels == 3:
                 visibility = sigmoid(values[source + 2]) if pose.is_sigmoid else values[source + 2]

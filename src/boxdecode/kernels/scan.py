@@ -9,12 +9,9 @@ from boxdecode.jit.vectors import (
     Vector,
     any_lane,
     convert,
-    fold_max,
     lane_bits,
-    larger,
     load,
     lowest_bit,
-    splat,
 )
 from boxdecode.kernels.gate import Gate
 from boxdecode.kernels.mathematics import sigmoid
@@ -24,7 +21,6 @@ from boxdecode.kernels.storage import (
     Storage,
     as_raw,
     from_keys,
-    lowest_key,
     table_index,
     to_keys,
     to_values,
@@ -52,12 +48,11 @@ def _leaders(gate: Gate, peaks: Region, start: int, storage: Storage) -> int:
 @fused
 def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, cutoff: Vector, storage: Storage) -> int:
     anchors, scores, first_anchor, lanes = gate.anchors, gate.scores, gate.first_anchor, storage.plane_lanes
-    least, highest = to_keys(cutoff, storage), splat(lowest_key(cutoff), lanes)
+    least = to_keys(cutoff, storage)
     for start in range(0, anchors, lanes):
         found = load(peaks, start, lanes)
         if not any_lane(found >= least):
             continue
-        highest = larger(found, highest)
         passed = _leaders(gate, peaks, start, storage) if gate.has_background else lane_bits(found >= least)
         if anchors - start < lanes:
             passed &= (1 << (anchors - start)) - 1
@@ -71,7 +66,6 @@ def _collect(gate: Gate, peaks: Region, keys: Span[int], total: int, cutoff: Vec
             keys[total] = make_key(score, first_anchor + anchor)
             total += 1
             passed &= passed - 1
-    gate.highest = _values(gate, fold_max(highest, lanes)[0], storage)
     return total
 
 

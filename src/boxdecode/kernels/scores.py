@@ -122,15 +122,17 @@ def rescore(job: Job, head_index: int, start: int, end: int) -> int:
             read_at(head.extra, site, job.terms)
             listed, score = job.terms[0] + 0.5, key_score(keys[position])
             label = int(listed) if 0 <= listed < len(job.wanted) else -1
-            if label < 0:
+            if len(job.wanted) <= listed < INFINITY:  # Below zero, it marks a row that is not in use.
                 suspect(job, head_index, Suspicion.CLASS_ID.value, job.terms[0])
         else:
             top, weight = _read_classes(job, head, site)
             label = best_class(job)
             if label < 0:
                 continue
-            if job.row[label] > job.probability_limit:
-                suspect(job, head_index, Suspicion.CLASS_SCORE.value, job.row[label])
+            if job.probability_limit < job.row[label] < INFINITY:
+                suspect(job, head_index, Suspicion.SCORE.value, job.row[label])
+            if job.probability_limit < weight < INFINITY:
+                suspect(job, head_index, Suspicion.OBJECTNESS.value, weight)
             score = _score(job, head, job.row[label], top, weight)
             if job.multi_label:
                 label, score = _class_after(job, head, top, weight, INFINITY, len(job.wanted))

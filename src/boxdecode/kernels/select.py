@@ -25,9 +25,9 @@ def _scan_heads(job: Job) -> int:
     for index in range(len(job.heads)):
         head = job.heads[index]
         end = head.gate.scan(head.gate, job.peaks, job.queue.keys, total)
+        while end > total and key_index(job.queue.keys[end - 1]) >= job.anchor_limit:
+            end -= 1
         total = end if job.rule == Rule.CLASS.value else job.rescore(job, index, total, end)
-        if head.gate.highest > job.probability_limit:
-            suspect(job, index, Suspicion.GATE_SCORE.value, head.gate.highest)
     return total
 
 
@@ -75,14 +75,20 @@ def _decode(job: Job, first: int, end: int) -> None:
             drop_background(job)
             site.label = best_class(job)
     for slot in range(first, end):
-        site = sites[slot]
-        job.formula(heads[site.head], site, part(terms, (slot - first) * term_count, term_count))
+        site, own, at = sites[slot], part(terms, (slot - first) * term_count, term_count), job.columns
+        if len(at):
+            own[0], own[1], own[2], own[3] = own[at[0]], own[at[1]], own[at[2]], own[at[3]]
+        job.formula(heads[site.head], site, own)
 
 
 @fused
 def _survives(job: Job, site: Site) -> bool:
+    if job.probability_limit < site.score < INFINITY:
+        suspect(job, site.head, Suspicion.SCORE.value, site.score)
     if site.label < 0 or not job.wanted[site.label] or site.score == INFINITY:
         return False
+    if job.keeps_all:
+        return True
     if job.coordinate_limit < site.right < INFINITY:
         suspect(job, site.head, Suspicion.COORDINATE.value, site.right)
     area = site.width * site.height

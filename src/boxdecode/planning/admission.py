@@ -8,19 +8,25 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array
-from boxdecode.params import BOX_FORMATS, Mode, Params, Profile, Task
+from boxdecode.params import Mode, Params, Profile, Task
 from boxdecode.profiles import FAMILIES
+from boxdecode.profiles.box_formats import checked_box_format
+from boxdecode.profiles.rcnn import QUOTA_LIMIT
 from boxdecode.profiles.recipe import Family, refuse_on_device
+from boxdecode.profiles.yolov5 import PUBLISHED_ANCHORS
 from boxdecode.transform import Resize, checked_transform
 
 CAPACITY_LIMIT = 65536
 CLASS_LIMIT = 65535
+BIN_LIMIT = 1024
 ANY_CLASSES = CLASS_LIMIT  # `num_classes` for selected rows, which do not show it
-_DEVICE_CLASSES, _DEVICE_KEYPOINTS = 336, 17
+DEVICE_CLASSES, _DEVICE_KEYPOINTS = 336, 17
 _PROFILE_OPTIONS = {option for family in FAMILIES.values() for option in family.options}
 
 
 def checked_anchors(field: str, value: Any) -> Array:
+    if isinstance(value, str):
+        value = PUBLISHED_ANCHORS[checks.choice(field, value, PUBLISHED_ANCHORS)]
     return checks.numbers(field, value, (None, None, 2), "(width, height) pairs by level")
 
 
@@ -68,6 +74,7 @@ def _each_checked(params: Params, family: Family) -> Params:
         optional(checked_transform, "transform"),
         required(checks.whole, "num_classes", 1, CLASS_LIMIT),
         required(checks.items, "heads", "a list of Head"),
+        required(checks.whole, "rcnn_per_level_topk", 0, QUOTA_LIMIT),
         required(checks.whole, "max_detections", 1, CAPACITY_LIMIT),
         optional(checks.choice, "score_activation", family.activations),
         required(checks.fraction, "detection_threshold"),
@@ -75,7 +82,11 @@ def _each_checked(params: Params, family: Family) -> Params:
         required(checks.flag, "class_agnostic"),
         required(checks.flag, "multi_label"),
         required(checks.flag, "normalized"),
-        optional(checks.choice, "box_format", BOX_FORMATS),
+        optional(checked_box_format, "box_format"),
+        optional(checks.whole, "bins", 2, BIN_LIMIT),
+        optional(checks.fraction, "cell_offset"),
+        required(checks.flag, "keypoints_in_pixels"),
+        required(checks.flag, "has_best_score"),
         required(checks.whole, "keypoints", 1, CLASS_LIMIT),
         optional(checked_anchors, "anchors"),
         optional(checked_priors, "priors"),
@@ -99,8 +110,8 @@ def _check_device_bounds(params: Params, family: Family) -> None:
     if params.task in family.general_tasks:
         reason = f"got {params.task}; {params.profile} does only detection on the device"
         refuse_on_device(params, "task", reason)
-    if params.num_classes > _DEVICE_CLASSES:
-        reason = f"got {params.num_classes}; the device takes up to {_DEVICE_CLASSES}"
+    if params.num_classes > DEVICE_CLASSES:
+        reason = f"got {params.num_classes}; the device takes up to {DEVICE_CLASSES}"
         refuse_on_device(params, "num_classes", reason)
     if params.task == Task.POSE and params.keypoints > _DEVICE_KEYPOINTS:
         reason = f"got {params.keypoints}; the device takes up to {_DEVICE_KEYPOINTS}"

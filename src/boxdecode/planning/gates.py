@@ -16,7 +16,7 @@ from boxdecode.tensors.port import Port
 
 @dataclass(frozen=True)
 class GatePlan:
-    """The scan of one head: of its objectness if it has any, or else of its classes."""
+    """The scan of one head: of its objectness or its best score if it has either, or else of its classes."""
 
     port: Port
     sweep: Sweep
@@ -25,7 +25,7 @@ class GatePlan:
 
 
 def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
-    gated = level.channels["extra" if recipe.rule == Rule.OBJECTNESS else "scores"]
+    gated = level.channels["extra" if recipe.rule in (Rule.OBJECTNESS, Rule.BEST) else "scores"]
     port, channels = gated.port, gated.numbers(level.anchors)
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]

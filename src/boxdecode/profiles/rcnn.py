@@ -56,7 +56,7 @@ def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
         raise checks.refusal("num_classes", params.num_classes, "proposals have one class, so give 1")
     if (grids := [head.boxes.grid for head in heads]) != [(side, side) for side in GRIDS]:
         raise checks.refusal("heads", grids, f"give five square heads of {GRIDS} cells, in that order")
-    quota = checks.whole("rcnn_per_level_topk", params.rcnn_per_level_topk, 0, QUOTA_LIMIT)
+    quota = params.rcnn_per_level_topk
     if quota and params.max_detections != LEVELS * quota:
         rule = f"with rcnn_per_level_topk={quota}, give {LEVELS * quota}"
         raise checks.refusal("max_detections", params.max_detections, rule)

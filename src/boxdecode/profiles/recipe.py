@@ -1,7 +1,7 @@
 """What a profile is, what it hands to the plan, and the channel arithmetic that most share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from boxdecode.checks import Array
@@ -48,6 +48,12 @@ class KeypointRule:
     shift: float = 0
     gain: float = 1
     is_sigmoid: bool = True  # for visibility
+    is_in_pixels: bool = False  # Then the stride is 1.
+
+
+DECODED_KEYPOINTS = KeypointRule(cell_weight=0, is_sigmoid=False)
+KEYPOINTS_IN_PIXELS = replace(DECODED_KEYPOINTS, is_in_pixels=True)
+IN_ORDER = (0, 1, 2, 3)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,8 @@ class Recipe:
     formula: Callable[..., Any]  # from `kernels.boxes`
     rule: Rule = Rule.CLASS
     background: int | None = None
+    columns: tuple[int, ...] = IN_ORDER  # the box channel of each of the formula's terms
+    cell_offset: float = 0.5
     keypoint_rule: KeypointRule = KeypointRule()
     level_areas: Array | None = None  # where each pyramid level but the first begins
     # These replace the family's defaults, where the tensors decide them.

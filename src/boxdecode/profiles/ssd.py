@@ -7,26 +7,24 @@ from math import prod
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.checks import Array, Size
+from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.kernels import boxes
 from boxdecode.params import Params, ScoreActivation
-from boxdecode.profiles.recipe import Family, HeadPorts, Level, Recipe, share_channels
+from boxdecode.profiles.recipe import IN_ORDER, Family, HeadPorts, Level, Recipe, share_channels
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES, SsdRecipe
 from boxdecode.tensors.port import Channels
 from boxdecode.transform import Resize
 
-_FORMULAS = {"cxcywh": boxes.prior_deltas, "cycxhw": boxes.prior_deltas_y_first}
+_COLUMNS = {"cxcywh": IN_ORDER, "cycxhw": (1, 0, 3, 2)}
 
 
-def matching_recipe(name: str | None, model_size: Size, shapes: Sequence[tuple[int, ...]]) -> str:
-    """No two recipes have the same number of priors, so the shapes choose one."""
+def _fitting_recipe(params: Params, shapes: Sequence[tuple[int, ...]]) -> SsdRecipe:
+    """Of two that fit, the one that was published with this class count, or else the specification's."""
+    name, model_size = params.ssd_recipe, params.model_input_size
     names = list(SSD_RECIPES) if name is None else [checks.choice("ssd_recipe", name, SSD_RECIPES)]
-    for candidate in names:
-        recipe = SSD_RECIPES[candidate]
-        is_flat = len(shapes) == 1 and sorted(shapes[0][:2]) == [1, recipe.total] and shapes[0][2] == 1
-        if model_size == (recipe.side, recipe.side) and (is_flat or list(shapes) == recipe.shapes):
-            return candidate
+    if fitting := [SSD_RECIPES[name] for name in names if SSD_RECIPES[name].fits(model_size, shapes)]:
+        return min(fitting, key=lambda recipe: recipe.classes != params.num_classes)
     model = f"a {model_size} model with (rows, columns, anchors) of {list(shapes)}"
     mend = "give levels finest first, or give your own priors"
     raise BoxDecodeError("ssd_recipe", f"{model} is not {' or '.join(names)}; {mend}")
@@ -35,7 +33,7 @@ def matching_recipe(name: str | None, model_size: Size, shapes: Sequence[tuple[i
 def _published(params: Params, shapes: Sequence[tuple[int, ...]]) -> SsdRecipe | None:
     """None for a model that is all the user's own."""
     if params.priors is None or params.ssd_recipe is not None:
-        return SSD_RECIPES[matching_recipe(params.ssd_recipe, params.model_input_size, shapes)]
+        return _fitting_recipe(params, shapes)
     if params.box_format is None or params.score_activation is None:
         reason = 'with your own, also state the score activation, and box_format="cxcywh" or "cycxhw"'
         raise BoxDecodeError("priors", reason)
@@ -74,7 +72,8 @@ def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
             channels = {role: _value_by_value(part, anchors) for role, part in channels.items()}
         levels.append(Level(channels, params.model_input_size, anchors, priors))
     box_format = params.box_format or (published and published.box_format)
-    recipe = Recipe(levels, _FORMULAS[checks.choice("box_format", box_format, _FORMULAS)], background=0)
+    columns = _COLUMNS[checks.choice("box_format", box_format, _COLUMNS)]
+    recipe = Recipe(levels, boxes.prior_deltas, background=0, columns=columns)
     return replace(recipe, activation=published.activation, iou=published.iou) if published else recipe
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from boxdecode.checks import Array
+from boxdecode.checks import Array, Size
 from boxdecode.params import ScoreActivation
 
 Sizes = Sequence[tuple[float, float]]
@@ -21,7 +21,8 @@ class SsdRecipe:
     activation: ScoreActivation
     iou: float
     steps: tuple[int, ...] | None = None  # model pixels between centres, where the grid does not say
-    class_agnostic: bool = False  # Otherwise the publisher runs NMS on each class of every anchor.
+    classes: int = 91  # as published, with the background
+    clamps_centres: bool = False
     box_format: str = "cxcywh"
     is_anchor_minor: bool = False  # Channels go value by value, and flat lists go anchor by anchor.
 
@@ -34,11 +35,17 @@ class SsdRecipe:
     def total(self) -> int:
         return sum(map(math.prod, self.shapes))
 
+    def fits(self, model_size: Size, shapes: Sequence[tuple[int, ...]]) -> bool:
+        """Whether levels of these rows, columns and anchors are its own, or its flat list."""
+        is_flat = len(shapes) == 1 and sorted(shapes[0][:2]) == [1, self.total] and shapes[0][2] == 1
+        return model_size == (self.side, self.side) and (is_flat or list(shapes) == self.shapes)
+
     def priors(self, *, flat: bool) -> Array:
         """Rows of centre x, centre y, width and height."""
         levels = []
         for index, (grid, _, anchors) in enumerate(self.shapes):
             centres = (np.arange(grid) + 0.5) / (self.side / self.steps[index] if self.steps else grid)
+            centres = centres.clip(0, 1) if self.clamps_centres else centres
             level = np.empty((grid, grid, anchors, 4), np.float32)
             level[..., 0] = centres[:, None]
             level[..., 1] = centres[:, None, None]
@@ -73,20 +80,19 @@ _TENSORFLOW_SIZES = [
     ),
 ]
 _SIGMOID, _SOFTMAX = ScoreActivation.SIGMOID, ScoreActivation.SOFTMAX
-_MOBILENET = SsdRecipe(
-    300, (19, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, class_agnostic=True, box_format="cycxhw"
+_MOBILENET = SsdRecipe(300, (19, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, box_format="cycxhw")
+_SSD300 = SsdRecipe(
+    300,
+    (38, 19, 10, 5, 3, 1),
+    _paper_sizes([pixels / 300 for pixels in (21, 45, 99, 153, 207, 261, 315)], (4, 6, 6, 6, 4, 4)),
+    _SOFTMAX,
+    iou=0.45,
+    steps=(8, 16, 32, 64, 100, 300),
 )
 
 SSD_RECIPES = {
-    "ssd300": SsdRecipe(
-        300,
-        (38, 19, 10, 5, 3, 1),
-        _paper_sizes([pixels / 300 for pixels in (21, 45, 99, 153, 207, 261, 315)], (4, 6, 6, 6, 4, 4)),
-        _SOFTMAX,
-        iou=0.5,
-        steps=(8, 16, 32, 64, 100, 300),
-        is_anchor_minor=True,
-    ),
+    "ssd300": replace(_SSD300, iou=0.5, classes=81, clamps_centres=True, is_anchor_minor=True),
+    "torchvision300": _SSD300,
     "mobilenet300": _MOBILENET,
     "mobilenet320": replace(_MOBILENET, side=320, grids=(20, 10, 5, 3, 2, 1)),
     "torchvision_lite320": SsdRecipe(

@@ -10,6 +10,7 @@ from boxdecode.checks import refusal
 
 DEVICE_DTYPES = ("int8", "bfloat16", "float32")
 DTYPES = (*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16")
+ID_DTYPES = ("int32", "int64")  # for class ids alone, which are read but never scanned
 
 
 def bfloat16() -> np.dtype[Any]:
@@ -28,4 +29,4 @@ def checked_dtype(field: str, value: Any, allowed: Sequence[str] = DTYPES) -> np
 
 
 def is_quantized(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "iu"
+    return dtype.kind in "iu" and dtype.itemsize <= 2

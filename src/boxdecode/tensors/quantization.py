@@ -12,6 +12,8 @@ from boxdecode.tensors.dtypes import is_quantized
 
 # Every code then has its own finite, normal value.
 _LEAST_SCALE, _GREATEST_SCALE = 1e-37, 1e30
+# Quantization can carry a probability half a step past 1, and a step is at most 1.
+PROBABILITY_LIMIT = 1.5
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,16 @@ UNQUANTIZED = Quantization(1.0, 0)
 
 
 def dequantize(array: Array, quantization: Quantization) -> Array:
-    with np.errstate(invalid="ignore"):  # Raw bits may be a signalling NaN.
+    with np.errstate(invalid="ignore", over="ignore"):  # Raw bits may be a signalling NaN.
         centred: Array = array.astype(np.float32) - np.float32(quantization.zero_point)
         return centred * np.float32(quantization.scale)
+
+
+def value_range(dtype: np.dtype[Any], quantization: Quantization) -> tuple[float, float]:
+    """The least and greatest values that quantized elements can have."""
+    codes = np.iinfo(dtype)
+    low, high = dequantize(np.array([codes.min, codes.max]), quantization).tolist()
+    return low, high
 
 
 def _single(field: str, value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What a caller says about a tensor, and the checked form that plans keep."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.tensors.dtypes import DTYPES, checked_dtype
+from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
 from boxdecode.tensors.layouts import Layout, Strided, Tiled, dense_strides
 
 AXIS_LIMIT = 2**24
@@ -43,7 +44,7 @@ class TensorSpec:
         if self.layout is not None:
             return checked_spec("spec", self)[1].nbytes
         shape = checked_shape("spec", self)
-        itemsize = checked_dtype("spec.dtype", self.dtype, (*DTYPES, "int32")).itemsize
+        itemsize = checked_dtype("spec.dtype", self.dtype, DTYPES + ID_DTYPES).itemsize
         return Strided(shape, itemsize, checked_strides("spec", self, shape, itemsize)).nbytes
 
 
@@ -72,13 +73,13 @@ def _checked_tile(field: str, spec: TensorSpec, dtype: np.dtype[Any]) -> tuple[i
     return rows, columns, depth
 
 
-def checked_spec(field: str, spec: Any) -> tuple[TensorSpec, Layout]:
+def checked_spec(field: str, spec: Any, dtypes: Sequence[str] = DTYPES) -> tuple[TensorSpec, Layout]:
     """An input's spec with exactly three axes and a NumPy dtype, and where its elements lie."""
     given = checked_shape(field, spec)
     if len(given) < 3 or any(length != 1 for length in given[:-3]):
         rule = "give (H, W, C); any axes before those must have length 1"
         raise checks.refusal(f"{field}.shape", given, rule)
-    shape, dtype = given[-3:], checked_dtype(f"{field}.dtype", spec.dtype)
+    shape, dtype = given[-3:], checked_dtype(f"{field}.dtype", spec.dtype, dtypes)
     layout: Layout
     if spec.layout is None:
         strides = checked_strides(field, spec, given, dtype.itemsize)[-3:]
