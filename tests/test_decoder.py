@@ -157,7 +157,9 @@ def test_refused_options(field, options):
 
 def test_options():
     def count(**options):
-        return len(make(**options)(frame(), image_size=SIZE))
+        return len(
+            make(**{"iou": "auto" if "end2end" in options else 0.45} | options)(frame(), image_size=SIZE)
+        )
 
     assert (
         count(iou=None, multi_label=True)
@@ -209,3 +211,23 @@ def test_a_decoder_pickles():
         decoder(frame(), image_size=SIZE)
     )
     assert pickle.loads(pickle.dumps(bd.BoxDecodeError("iou", "no"))).field == "iou"
+
+
+def test_options_cannot_be_set_later():
+    with pytest.raises(AttributeError):
+        make().confidence = 0.9
+
+
+class Port:
+    """OpenVINO's results are keyed by these, which do not pickle."""
+
+    __reduce__ = None
+
+    def __init__(self, name):
+        self.any_name = name
+
+
+def test_outputs_keyed_by_ports():
+    outputs = dict(zip(map(Port, "abcd"), frame(), strict=True))
+    decoder = pickle.loads(pickle.dumps(make(outputs, roles={"a": "boxes"})))
+    assert rows(decoder(outputs, image_size=SIZE)) == rows(make()(frame(), image_size=SIZE))

@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from boxdecode.context import ExecutionContext as ExecutionContext
     from boxdecode.decoder import Decoder as Decoder
     from boxdecode.errors import BoxDecodeError as BoxDecodeError
+    from boxdecode.exports.forms.form import Export as Export
+    from boxdecode.exports.forms.heads import Heads as Heads
+    from boxdecode.exports.forms.rows import Rows as Rows
     from boxdecode.images import letterbox as letterbox
     from boxdecode.params import Head as Head
     from boxdecode.params import Mode as Mode
@@ -35,6 +38,9 @@ _MODULES = {
     "results.detections": ["Detections"],
     "results.drawing": ["draw"],
     "errors": ["BoxDecodeError"],
+    "exports.forms.form": ["Export"],
+    "exports.forms.heads": ["Heads"],
+    "exports.forms.rows": ["Rows"],
     "images": ["letterbox"],
     "params": ["Head", "Mode", "Params", "Profile", "ScoreActivation", "Task"],
     "plan": ["Plan", "check_inference"],

@@ -10,20 +10,44 @@ from boxdecode.decoding.case import Case, read_case
 from boxdecode.decoding.onnx_model import OnnxModel
 from boxdecode.decoding.pipeline import Pipeline
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import Options, checked_options
-from boxdecode.exports.outputs import IGNORE, Key, checked_roles, keyed, output_field
+from boxdecode.exports.intake import Joining, Padding
+from boxdecode.exports.matching.choose import Stage
+from boxdecode.exports.options import Key, Options, checked_options
+from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
+from boxdecode.exports.reading import Request
 from boxdecode.images import size_of
 from boxdecode.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.tensors.arrays import as_array
-from boxdecode.transform import Transform
+from boxdecode.transform import Transform, checked_transform
 
 _REMEMBERED_CASES = 32
 _NO_SIZE = "it is not known; give the (width, height) of the tensor that the model is fed"
 
 
+def _frame_size(image_size: Size | None, transform: Transform | None) -> Size | None:
+    if transform is not None:
+        return checked_transform("transform", transform).image_size
+    return None if image_size is None else checks.size("image_size", image_size)
+
+
 class Decoder:
-    """Decodes every frame of one model. Threads may share it, and it can be pickled."""
+    """Decodes every frame of one model. Threads may share it, and it can be pickled.
+
+    Its options are fixed when it is built; for others, build another.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_cases",
+        "_fields",
+        "_first",
+        "_has_one_size",
+        "_keys",
+        "_latest",
+        "_options",
+        "_takes_lists",
+    )
 
     def __init__(self, options: Options, keys: Sequence[Key], sample: Any, *, takes_lists: bool) -> None:
         """Use `from_outputs` or `from_onnx`."""
@@ -33,11 +57,10 @@ class Decoder:
         self._fields = [None if roles.get(key) == IGNORE else output_field(key) for key in keys]
         self._cases: dict[Hashable, Case] = {}
         self._first: Case | None = None  # Every other case is read as this one was.
-        # What to try first, by a call's `model_size`, once the reading is settled.
-        self._latest: dict[Size | None, Pipeline] = {}
+        self._latest: dict[Size | None, Pipeline | Case] = {}  # what to try first, by a call's `model_size`
         self._has_one_size = False
         if sample is not None:
-            self._pipeline(self._as_arrays(list(sample.values())), None)
+            self._learn(self._as_arrays(list(sample.values())), None, None, None)
 
     @classmethod
     def from_outputs(cls, outputs: Any, model_size: Size | None = None, **options: Any) -> "Decoder":
@@ -50,10 +73,17 @@ class Decoder:
         """Learn from an ONNX file or an ONNX Runtime session. Keywords take precedence over its metadata."""
         onnx = model if isinstance(model, OnnxModel) else OnnxModel(model)
         checked = onnx.complete(checked_options(options))
-        sample = None if checked.model_size is None else onnx.sample_outputs(checked.model_size)
-        decoder = cls(checked, onnx.output_names, sample, takes_lists=True)
-        decoder._has_one_size = onnx.fixed_size is not None
-        return decoder
+        refusals = []
+        for white in (0, 1, 255):  # Black may prove nothing, and the range of the pixels is not known.
+            sample = checked.model_size and onnx.sample_outputs(checked.model_size, white)
+            try:
+                decoder = cls(checked, onnx.output_names, sample, takes_lists=True)
+            except BoxDecodeError as refusal:
+                refusals.append(refusal)
+            else:
+                decoder._has_one_size = onnx.fixed_size is not None
+                return decoder
+        raise refusals[0]
 
     def __call__(
         self,
@@ -72,15 +102,19 @@ class Decoder:
         elif image_size is None and transform is None:
             mend = "give image, image_size or transform; for model pixels, give the model's size"
             raise BoxDecodeError("image", mend)
-        is_list = self._takes_lists and type(outputs) in (list, tuple)
+        is_list = self._takes_lists and type(outputs) in (list, tuple) and len(outputs) == len(self._keys)
         tensors = tuple(outputs) if is_list else self._in_order(outputs)
         latest = self._latest.get(None if model_size is None else checks.size("model_size", model_size))
         found = latest.run(tensors, image_size, transform) if latest else None
         if found is None:  # These are not NumPy's tensors, or not stored as the last were.
-            tensors = self._as_arrays(tensors)
+            tensors = self._as_arrays(
+                self._in_order(outputs) if tensors and type(tensors[0]) is list else tensors
+            )
             found = latest.run(tensors, image_size, transform) if latest else None
         if found is None:
-            found = self._pipeline(tensors, model_size).run(tensors, image_size, transform)
+            found = self._learn(tensors, model_size, image_size, transform).pipeline.run(
+                tensors, image_size, transform
+            )
         if found is None:
             shapes = [array.shape for array in tensors if array is not None]
             raise checks.refusal("outputs", shapes, "for several frames at once, call decoder.batch()")
@@ -101,6 +135,10 @@ class Decoder:
         if len(stated) != 1:
             raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
         (name, values), arrays = stated[0], self._as_arrays(self._in_order(outputs))
+        if self._first and isinstance(self._first.pipeline.setup.intake, Joining | Padding):
+            raise BoxDecodeError(
+                "outputs", "their rows vary, so no axis is the frame; decode one frame at a time"
+            )
         frames = checks.items(f"{name}s", values, "one for each frame")
         for field, array in zip(self._fields, arrays, strict=True):
             if field and array.shape[:1] != (len(frames),):
@@ -140,13 +178,18 @@ class Decoder:
         return size
 
     def _in_order(self, outputs: Any) -> tuple[Any, ...]:
-        tensors = outputs if type(outputs) is dict or isinstance(outputs, Mapping) else keyed(outputs)
-        if self._takes_lists and tensors is not outputs:
+        is_mapping = type(outputs) is dict or isinstance(outputs, Mapping)
+        if is_mapping:
+            try:
+                return tuple([outputs[key] for key in self._keys])
+            except KeyError:
+                pass
+        tensors = keyed(outputs)
+        if self._takes_lists and not is_mapping:
             return tuple(tensors.values())
-        try:
-            return tuple([tensors[key] for key in self._keys])
-        except KeyError:
-            raise checks.refusal("outputs", list(tensors), f"give the outputs {list(self._keys)}") from None
+        if not tensors.keys() >= set(self._keys):
+            raise checks.refusal("outputs", list(tensors), f"give the outputs {list(self._keys)}")
+        return tuple([tensors[key] for key in self._keys])
 
     def _as_arrays(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         if len(tensors) != len(self._keys):
@@ -154,18 +197,26 @@ class Decoder:
         pairs = zip(self._fields, tensors, strict=True)
         return tuple([as_array(field, tensor) if field else None for field, tensor in pairs])
 
-    def _pipeline(self, arrays: Sequence[Any], model_size: Size | None) -> Pipeline:
-        """Threads that race here only repeat each other's work."""
+    def _learn(
+        self,
+        arrays: tuple[Any, ...],
+        model_size: Size | None,
+        image_size: Size | None,
+        transform: Transform | None,
+    ) -> Case:
+        """The case for these arrays, judged if they can show more. Threads that race only repeat the work."""
         first, size = self._first, self._size(model_size)
         key = (size, *((a.shape, a.dtype, a.strides) for a in arrays if a is not None))
-        case = self._cases.get(key)
-        if case is None or not case.is_settled:
-            case = read_case(dict(zip(self._keys, arrays, strict=True)), self._options, size, first, case)
-            if first is None or (case.is_settled and not first.is_settled):
-                self._first, self._cases = case, {}
+        case = earlier = self._cases.get(key)
+        if case is None or (case.stage != Stage.SETTLED and case.run(arrays, image_size, transform) is None):
+            given = checked_outputs(dict(zip(self._keys, arrays, strict=True)), self._options)
+            request = Request(given, self._options, size, _frame_size(image_size, transform))
+            case = read_case(request, first, earlier)
+            if first is None or first is earlier or len(case.pipelines) < len(first.pipelines):
+                self._first, self._cases, self._latest = case, {}, {}
             if len(self._cases) >= _REMEMBERED_CASES:
                 self._cases, self._latest = {}, {}
             self._cases = self._cases | {key: case}
-        if case.is_settled:
-            self._latest = self._latest | {None if model_size is None else size: case.pipeline}
-        return case.pipeline
+        latest = case.pipeline if case.stage == Stage.SETTLED else case
+        self._latest = self._latest | {None if model_size is None else size: latest}
+        return case

@@ -10,8 +10,9 @@ import pytest
 from PIL import Image
 
 import boxdecode as bd
+from tests.support.forms import dense_forms, example, list_forms
 from tests.support.scenarios import rcnn_scenario, rcnn_tensors
-from tests.support.shared import ROOT
+from tests.support.shared import ROOT, shared_path
 from tests.support.small import one_cell
 from tests.support.storage import BFLOAT16
 
@@ -156,9 +157,32 @@ def test_inspect_explains_a_capture(command):
     assert status == 0 and "profile='yolo_dfl_v1'" in report
     assert "24 of 8400 anchors at 0.25; 2 kept" in report
     assert "Check" not in report
-    assert "Check: Over a quarter" in command("inspect", CAPTURE, "--quantization", "cls0=0.088,-128")[1]
+    assert "Check: Over a quarter" in command("inspect", CAPTURE, "--confidence", "1e-7")[1]
+    assert "most anchors see an object" in command("inspect", CAPTURE, "--quantization", "cls0=0.088,-128")[1]
     status, report, _ = command("inspect", CAPTURE, "--export", "detr")
     assert status == 1 and "cls2" in report and "Cannot decode" in report
+
+
+def test_inspect_says_what_one_scale_has_destroyed(command):
+    fused = dense_forms(example())["fused"][0][0]
+    np.savez("fused.npz", output=np.round(fused / 2.6) * np.float32(2.6), model_size=(640, 640))
+    status, report, _ = command("inspect", "fused.npz")
+    assert status == 1 and "destroyed its scores" in report and "cut the model before its decode" in report
+
+
+def test_a_count_is_a_tensor_once_it_has_the_role(command):
+    found = example().found
+    outputs, export = list_forms(found.xyxy, found.confidence, found.class_id)["TFLite's operator"]
+    np.savez("list.npz", *outputs, model_size=(640, 640), image_size=(640, 640), export=export)
+    assert "2 found" in command("decode", "list.npz", "--role", "arr_2=count")[1]
+
+
+def test_anchors_by_name(command):
+    capture, flags = (
+        shared_path("heads/yolov5n__bus.npz"),
+        ["--only", "head*", "--export", "rknn", "--scores", "logits"],
+    )
+    assert "anchors=[[[12, 16]" in command("inspect", capture, *flags, "--anchors", "yolov7")[1]
 
 
 def test_an_ascii_console_gets_escaped_names(tmp_path):

@@ -29,6 +29,18 @@ def test_photos_as_cameras_and_editors_save_them(command, model):
         assert cup["xyxy"][:3] == pytest.approx([168, 17, 422], abs=15)
 
 
+def test_a_model_with_one_channel_is_fed_grey(command):
+    Image.new("RGB", (64, 32)).save("a.png")
+    status, output, _ = command("run", write_model("m.onnx", channels="1"), "a.png")
+    assert status == 0 and len(records(output)[0]["detections"]) == 1
+
+
+def test_rtdetr_needs_no_flags(command):
+    output = command("run", shared_path("models/deimv2-femto.onnx"), ROOT / "examples/coffee.png")[1]
+    cup = next(found for found in records(output)[0]["detections"] if found["class_id"] == 41)
+    assert cup["xyxy"][:3] == pytest.approx([168, 17, 422], abs=15)
+
+
 def test_an_unreadable_photo_is_reported_and_the_rest_are_done(command):
     Image.new("RGB", (64, 32)).save("000139.png")
     Path("000001.jpg").write_bytes(b"\xff\xd8\xff")

@@ -108,7 +108,7 @@ def test_rockchip(model):
     arrays = list(heads.values())
     if options.get("task") != "pose":
         arrays += [heads[f"cls{level}"].sum(axis=2, keepdims=True).clip(0, 1) for level in range(3)]
-    assert_same(decode([nchw(array) for array in arrays], export="rknn", **options), expected)
+    assert_same(decode([nchw(array) for array in arrays], export="rknn", iou=0.7, **options), expected)
 
 
 def test_hailo(model):
@@ -139,10 +139,6 @@ def test_custom_class_counts(name, classes):
     if classes == 64 or (classes == 32 and "proto" in heads):
         with refused("roles", "cannot be told apart"):
             decode(heads, export="split")
-    elif classes == 4:
-        with refused("num_classes", "num_classes=64"):
-            decode(heads, export="split")
-        assert_same(decode(heads, export="split", num_classes=4), expected)
     else:
         assert_same(decode(heads, export="split"), expected)
 
@@ -157,7 +153,10 @@ def test_yolov5_forms(name):
     assert_same(decode([*basis, *planes[::-1]], export="yolov5"), expected, 0)
     parts = [part for level in grouped for part in (sigmoid(level[..., :85]), level[..., 85:]) if part.size]
     activated = [nchw(part.reshape(*part.shape[:2], -1)) for part in parts]
-    assert_same(decode([*activated, *basis], export="rknn"), expected)
+    for export in ("rknn", "hailo"):
+        assert_same(decode([*activated, *basis], export=export, anchors="yolov5"), expected)
+        with refused("anchors"):
+            decode([*activated, *basis], export=export)
 
     rows = []
     for level, sizes in zip(grouped, capture(f"{name}__bus")["anchors"], strict=True):
@@ -209,11 +208,15 @@ def test_hugging_face_detr_and_the_sigmoid_top_k():
     np.testing.assert_allclose(found.xyxy / [2, 1, 2, 1], expected, atol=0.02)
     with refused("box_format", "logits"):
         decode([frame["cls0"], frame["box0"]], export="detr")
-    with refused("export", "rtdetr"):
+    with refused("export", "x or y first"):
         decode(outputs)
-    found = decode(outputs, export="rtdetr", max_detections=150, confidence=0)
-    best = np.sort(sigmoid(frame["cls0"]), axis=None)[::-1][:150]
-    np.testing.assert_allclose(found.confidence, best, atol=1e-6)
+    with refused("outputs['logits']", "see an object"):
+        decode(outputs, export="rtdetr")
+    outputs["logits"] = (frame["cls0"][:, :-1] - frame["cls0"][:, -1:])[None]
+    best = np.sort(sigmoid(outputs["logits"]), axis=None)[::-1][:150]
+    for export in ("rtdetr", "detr"):
+        found = decode(outputs, export=export, max_detections=150, confidence=0)
+        np.testing.assert_allclose(found.confidence, best, atol=1e-6)
 
 
 def selected_rows(is_rtdetr):
@@ -224,9 +227,8 @@ def selected_rows(is_rtdetr):
     return rows.astype(np.float32)[None]
 
 
-@pytest.mark.parametrize("export", [None, "ultralytics"])
-def test_rtdetr_is_never_mistaken_for_end_to_end_yolo(export):
-    rtdetr, corners = selected_rows(True), selected_rows(False)
+def test_rtdetr_is_never_mistaken_for_end_to_end_yolo():
+    rtdetr, corners, export = selected_rows(True), selected_rows(False), "ultralytics"
     found = decode([rtdetr], export=export)
     np.testing.assert_allclose(found.xyxy, corners[0, : len(found), :4] * (IMAGE * 2), atol=0.01)
     assert_blank_agrees_or_refuses([rtdetr], found, export=export)
@@ -235,7 +237,7 @@ def test_rtdetr_is_never_mistaken_for_end_to_end_yolo(export):
     assert not np.allclose(letterboxed.xyxy, found.xyxy, atol=1)
     corners[..., :4] *= 640
     corners[:, 5:] = 0
-    assert_same(decode([corners], export=export, iou=0.001), letterboxed[:5])
+    assert_same(decode([corners], export=export), letterboxed[:5])
 
 
 def test_listed_class_ids_must_exist():
@@ -254,7 +256,7 @@ def test_a_wrong_model_size_is_refused():
 
 @pytest.mark.parametrize("size", [(320, 320), (1280, 1280)])
 def test_half_or_twice_the_model_size_is_refused(size):
-    with refused("model_size", "centres reach"):
+    with refused("model_size", "model_size=(640, 640)"):
         decode([fused_tensor(heads_of(capture("yolov8n__bus")))], size, export="ultralytics")
 
 
@@ -280,8 +282,12 @@ def test_other_keypoint_counts_are_not_guessed():
 
 def test_noise_as_a_warm_up_does_not_silence_real_frames():
     noise = np.random.default_rng(0).random((1, 84, 8400), np.float32)
-    decoder = bd.Decoder.from_outputs([noise], MODEL, export="ultralytics")
-    with refused("outputs[0]", "normalized=False"):
+    with refused("outputs[0]", "8400 of its 8400 anchors"):
+        bd.Decoder.from_outputs([noise], MODEL, export="ultralytics")
+    decoder = bd.Decoder.from_outputs(
+        [noise * np.float32([1] * 5 + [0] * 79)[:, None] / 3], MODEL, export="ultralytics", normalized=True
+    )
+    with refused("outputs[0]", "read as normalised"):
         decoder([fused_tensor(heads_of(capture("yolov8n__bus")))], image_size=IMAGE)
 
 

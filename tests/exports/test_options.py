@@ -13,8 +13,8 @@ OUTPUTS = one_cell((8, 8), 1, 1, [1] * 4)
 
 def test_none_means_the_default():
     unstated = {field.name: None for field in fields(Options) if field.name not in ("model_size", "iou")}
-    decoder = bd.Decoder.from_outputs(OUTPUTS, (64, 64), **unstated)
-    assert repr(decoder) == repr(bd.Decoder.from_outputs(OUTPUTS, (64, 64)))
+    decoder = bd.Decoder.from_outputs(OUTPUTS, (64, 64), **unstated | {"export": "split"})
+    assert repr(decoder) == repr(bd.Decoder.from_outputs(OUTPUTS, (64, 64), export="split"))
 
 
 def test_some_output_must_be_left_to_decode():
@@ -31,8 +31,8 @@ def test_a_level_that_lacks_a_tensor_is_refused():
 def test_roles_may_be_stated_for_one_level_only():
     outputs = [np.zeros((1, side, side, c), np.float32) for side in (52, 26, 13) for c in (4, 1, 80)]
     roles = [None] * 6 + ["boxes", "objectness", "scores"]
-    decoder = bd.Decoder.from_outputs(outputs, (416, 416), roles=roles, scores="logits")
-    assert decoder.export == "yolox"
+    decoder = bd.Decoder.from_outputs(outputs, (416, 416), roles=roles, export="yolox")
+    assert "num_classes=80" in repr(decoder)
 
 
 def test_priors_must_be_rows():

@@ -26,6 +26,11 @@ FRAMES = [(model, photo) for model in MODELS for photo in ("astronaut", "bus")]
 FRAMES += [("yolov8n", "coffee"), ("yolo11n-pose", "coffee")]
 
 
+def at_the_references_iou(model):
+    has_nms = "end2end" not in MODELS[model] and "detr" not in model
+    return MODELS[model] | ({"iou": 0.45, "class_agnostic": False} if has_nms else {})
+
+
 def assert_is_reference(found, frame):
     np.testing.assert_array_equal(found.class_id, frame["ref_classes"])
     np.testing.assert_allclose(found.confidence, frame["ref_scores"], atol=1e-6)
@@ -35,7 +40,9 @@ def assert_is_reference(found, frame):
 @pytest.mark.parametrize(("model", "photo"), FRAMES)
 def test_boxes_and_keypoints(model, photo):
     frame = capture(f"{model}__{photo}")
-    found = detect(heads_of(frame), frame["model_size"], frame["original_size"], **MODELS[model])
+    found = detect(
+        heads_of(frame), frame["model_size"], frame["original_size"], **at_the_references_iou(model)
+    )
     assert_is_reference(found, frame)
     if "pose" in model:
         np.testing.assert_allclose(found.keypoints, frame["ref_keypoints"].reshape(-1, 17, 3), atol=0.02)
@@ -45,7 +52,9 @@ def test_boxes_and_keypoints(model, photo):
 def test_masks_on_the_basis(model, photo):
     frame = capture(f"{model}__{photo}")
     outputs = heads_of(frame)
-    plan = bd.Decoder.from_outputs(outputs, (640, 640), max_detections=16, **MODELS[model]).plan
+    plan = bd.Decoder.from_outputs(
+        outputs, (640, 640), max_detections=16, **at_the_references_iou(model)
+    ).plan
     names = ("head",) if "v5" in model else ("box", "cls", "aux")
     inputs = [*(outputs[f"{name}{level}"] for level in range(3) for name in names), outputs["proto"]]
     buffers = plan.allocate_outputs()
@@ -69,6 +78,8 @@ def test_ssd_mobilenet(photo):
         scores="probabilities",
         quantization={name: frame[f"{name}_quant"] for name in outputs},
         iou=0.45,
+        class_agnostic=True,  # as in the TFLite operator, which made the reference
+        multi_label=False,
     )
     np.testing.assert_allclose(found.confidence, frame["ref_scores"], atol=1e-6)
     distances = np.abs(found.xyxy[:, None] - frame["ref_boxes_model_xyxy"].clip(0, 300)).max(axis=2)

@@ -17,7 +17,9 @@ def write_model(path, size=(32, 32), outputs=None, **metadata):
         outputs = {"output0": np.zeros((1, 5, 21), np.float32)}
         outputs["output0"][0, :, 0] = BOX
     nodes = [_constant(name, array) for name, array in outputs.items()]
-    image = helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [1, 3, *size[::-1]])
+    image = helper.make_tensor_value_info(
+        "images", onnx.TensorProto.FLOAT, [1, int(metadata.get("channels", 3)), *size[::-1]]
+    )
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]
     graph = helper.make_graph(nodes, "detector", [image], results)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)

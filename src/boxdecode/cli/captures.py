@@ -63,9 +63,10 @@ def _read_all(paths: Sequence[Path]) -> dict[str, Array]:
     return arrays
 
 
-def _is_tensor(name: str, array: Array, only: Sequence[str]) -> bool:
+def _is_tensor(name: str, array: Array, only: Sequence[str], roles: Mapping[str, str]) -> bool:
+    """One with fewer than two axes, such as a count, must be given a role."""
     is_wanted = any(fnmatchcase(name, pattern) for pattern in only) if only else name not in _SETTINGS
-    return is_wanted and array.ndim >= 2 and not name.endswith(_QUANTIZATION)
+    return is_wanted and (array.ndim >= 2 or name in roles) and not name.endswith(_QUANTIZATION)
 
 
 def _saved_options(arrays: Mapping[str, Array], tensors: Iterable[str]) -> dict[str, Any]:
@@ -77,7 +78,8 @@ def _saved_options(arrays: Mapping[str, Array], tensors: Iterable[str]) -> dict[
 def read_capture(paths: Sequence[Path], only: Sequence[str], stated: Mapping[str, Any]) -> Capture:
     """The stated options take precedence over those that the files hold."""
     arrays = _read_all(paths)
-    tensors = {name: array for name, array in arrays.items() if _is_tensor(name, array, only)}
+    roles = stated.get("roles", {})
+    tensors = {name: array for name, array in arrays.items() if _is_tensor(name, array, only, roles)}
     if not tensors:
         mend = "; check --only" if only else ""
         raise checks.refusal(str(paths[0]), list(arrays), f"none is a tensor to decode{mend}")

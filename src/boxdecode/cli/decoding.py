@@ -18,6 +18,7 @@ from boxdecode.context import ExecutionContext
 from boxdecode.decoder import Decoder
 from boxdecode.decoding.case import checked_names
 from boxdecode.decoding.pipeline import Pipeline
+from boxdecode.decoding.worker import Setup
 from boxdecode.engine.binding import Wiring
 from boxdecode.errors import BoxDecodeError
 from boxdecode.params import Task
@@ -70,7 +71,9 @@ def _decode_buffers(
     if transform and size not in (None, transform.image_size):
         raise BoxDecodeError("transform", f"it is for an image of {transform.image_size}, not {size}")
     size = None if transform else _image_size(size, plan.params.original_image_size)
-    found = Pipeline(plan, Wiring.direct(plan), checked_names(names, plan)).run(buffers, size, transform)
+    found = Pipeline(
+        Setup(plan, Wiring.direct(plan), checked_names(names, plan), plan.params.num_classes)
+    ).run(buffers, size, transform)
     assert found is not None
     if save or wire:
         outputs = plan.allocate_outputs()

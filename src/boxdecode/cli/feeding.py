@@ -10,6 +10,7 @@ from boxdecode.checks import Array
 from boxdecode.decoder import Decoder
 from boxdecode.decoding.onnx_model import OnnxModel
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.catalog import EXPORTS
 from boxdecode.images import letterbox
 from boxdecode.transform import Transform
 
@@ -21,8 +22,6 @@ _PIXELS: dict[str, Callable[[Array], Array]] = {
     "signed": lambda rgb: rgb / np.float32(127.5) - 1,
     "imagenet": lambda rgb: (rgb / 255 - _IMAGENET_MEAN) / _IMAGENET_DEVIATION,
 }
-# The publishers of SSD and RCNN models do not agree, so those have no default.
-_USUAL_PIXELS = {"yolox": "bgr", "detr": "imagenet", "ssd": None, "rcnn": None}
 
 
 def open_model(path: Path, options: dict[str, Any]) -> tuple[OnnxModel, dict[str, Any]]:
@@ -31,11 +30,12 @@ def open_model(path: Path, options: dict[str, Any]) -> tuple[OnnxModel, dict[str
     size = options.get("model_size") or model.fixed_size or model.export_size
     if size is None:
         raise BoxDecodeError("--model-size", "the model's input size is dynamic; give one, such as 640x640")
-    return model, options | {"model_size": size}
+    # The feeder gives it the model's own size to scale its boxes by.
+    return model, options | {"model_size": size} | ({"image_pixels": False} if model.takes_size else {})
 
 
 def _pixel_convention(model: OnnxModel, export: str, stated: str | None) -> str:
-    usual = _USUAL_PIXELS.get(export, "unit")
+    usual = EXPORTS[export].pixels
     allowed = list(_PIXELS)
     if model.dtype == np.uint8:
         allowed = ["raw", "bgr"]
@@ -51,7 +51,8 @@ def feeder(model: OnnxModel, decoder: Decoder, pixels: str | None) -> Callable[[
     convert, params = _PIXELS[_pixel_convention(model, decoder.export, pixels)], decoder.plan.params
 
     def feed(photo: Any) -> tuple[Any, Transform]:
+        photo = photo.convert("L") if model.channels == 1 else photo
         canvas, transform = letterbox(photo, params.model_input_size, str(params.resize))
-        return model.run(convert(canvas)), transform
+        return model.run(convert(canvas)[..., : model.channels]), transform
 
     return feed

@@ -24,6 +24,10 @@ def _iou(text: str) -> float | str:
     return text if text in ("auto", "none") else float(text)
 
 
+def _anchors(text: str) -> Any:
+    return text if text in ("yolov5", "yolov7") else FILE.convert(text, None, None)
+
+
 def _integers(text: str) -> list[int]:
     return [int(part) for part in text.split(",")]
 
@@ -87,12 +91,14 @@ decoder_flags = _all_of(
     _flag("keypoints", int, "State the number of keypoints."),
     _one_of("scores", ["logits", "probabilities"], "State what the scores are."),
     _switch("normalized", "State whether coordinates are fractions of the model."),
+    _switch("image-pixels", "State whether coordinates are pixels of the original image."),
     _switch("end2end", "State whether the model needs no NMS."),
     _one_of("axis-order", ["channels_first", "channels_last"], "State where the channels are."),
-    _one_of("box-format", ["cxcywh", "cycxhw", "xyxy", "logits"], "State what a box's numbers are."),
+    _flag("box-format", str, "State what a box's numbers are: cxcywh, xyxy, yxyx, ...", "FORMAT"),
+    _flag("cell-offset", float, "State where in its cell an anchor stands: 0.5 or 0."),
     _one_of("activation", ["sigmoid", "softmax"], "State an SSD's activation."),
     _flag("ssd-recipe", str, "State which published SSD it is.", "NAME"),
-    _flag("anchors", FILE, "YOLOv5's anchors: a .npy of (levels, anchors, 2)."),
+    _flag("anchors", _anchors, "yolov5, yolov7, or a .npy of (levels, anchors, 2).", "NAME|FILE"),
     _flag("priors", FILE, "An SSD's priors: a .npy of (anchors, 4)."),
     _for_each_tensor("role", "roles", _assignment, "State a tensor's role.", "ROLE"),
     _for_each_tensor("quantization", "quantization", _quantization, "A tensor's quantization.", "SCALE,ZERO"),

@@ -11,7 +11,7 @@ _ARRAY_FLAGS = ("anchors", "priors")
 
 
 def files_named(flags: Mapping[str, Any]) -> list[Path]:
-    return [flags[name] for name in ("labels", *_ARRAY_FLAGS) if flags[name]]
+    return [flags[name] for name in ("labels", *_ARRAY_FLAGS) if isinstance(flags[name], Path)]
 
 
 def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,6 +24,6 @@ def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
         if name in options:
             options[name] = dict(options[name])
     for name in _ARRAY_FLAGS:
-        if name in options:
+        if isinstance(options.get(name), Path):
             options[name] = next(iter(read_arrays(options[name]).values()), None)
     return options

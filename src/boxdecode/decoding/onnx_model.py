@@ -11,14 +11,16 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import Options, checked_options
-from boxdecode.exports.outputs import Key, by_key
+from boxdecode.exports.catalog import ULTRALYTICS_FILE
+from boxdecode.exports.options import Key, Options, checked_options
+from boxdecode.exports.outputs import by_key
 from boxdecode.params import Task
 
 _TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION}
 _LACKING = {"obb": "oriented boxes", "classify": "classification"}
 _INPUT_DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _METADATA_LIMIT = 2**22
+_SIZE_INPUT = "orig_target_sizes"
 
 
 def _session(model: Any) -> Any:
@@ -86,19 +88,37 @@ class OnnxModel:
             raise BoxDecodeError("model", reason)
         return np.dtype(_INPUT_DTYPES[self._image.type])
 
+    @property
+    def channels(self) -> int:
+        length = self._image.shape[3 if self._is_channels_last else 1]
+        return _fixed(length, otherwise=1 if self._metadata.get("channels") == "1" else 3)
+
+    @property
+    def takes_size(self) -> bool:
+        """Whether, as RT-DETR does, it scales its boxes by a size that it is fed."""
+        return any(tensor.name == _SIZE_INPUT for tensor in self._session.get_inputs())
+
     def _described_export(self) -> dict[str, Any]:
         arguments = self._literal("args")
-        title = self._metadata.get("head", "") + self._metadata.get("description", "")
-        if "rtdetr" in title.lower().replace("-", ""):
+        # The description ends with the path of the data set, which may be called anything.
+        head = (
+            self._metadata.get("head") or self._metadata.get("description", "").partition(" trained on ")[0]
+        )
+        if "rtdetr" in head.lower().replace("-", ""):
             return {"export": "rtdetr"}
-        has_nms = isinstance(arguments, dict) and arguments.get("nms")
-        return {"export": "ultralytics", "end2end": has_nms or self._literal("end2end")}
+        # A file that was exported with NMS and then cut has lost it. One-to-one heads stay so.
+        has_nms = isinstance(arguments, dict) and arguments.get("nms") and len(self.output_names) <= 2
+        return {"export": ULTRALYTICS_FILE, "end2end": has_nms or self._literal("end2end")}
 
     def _described(self) -> dict[str, Any]:
-        """Options from the metadata that Ultralytics writes. Older YOLOv5 files have only the names."""
+        """Options from the metadata that Ultralytics writes. YOLOv5's is only the names and the stride."""
         names = checked_options({"names": self._literal("names")}).names
         if "task" not in self._metadata:
-            return {"names": names}
+            is_yolov5 = {"names", "stride"} <= self._metadata.keys()
+            return {
+                "names": names,
+                "export": "rtdetr" if self.takes_size else "yolov5" if is_yolov5 else None,
+            }
         task = _TASKS[self._metadata["task"]]
         described: dict[str, Any] = {
             "names": names,
@@ -107,10 +127,7 @@ class OnnxModel:
         }
         if task == Task.POSE and (shape := self._literal("kpt_shape")) is not None:
             described["keypoints"] = checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0]
-        # A file that was cut before its decode keeps the metadata, but has more outputs.
-        if len(self.output_names) <= 2:
-            described |= self._described_export()
-        return described
+        return described | self._described_export()
 
     def complete(self, options: Options) -> Options:
         """The options, with what the file says in place of what they leave open."""
@@ -132,6 +149,9 @@ class OnnxModel:
             if other.name == "pixel_mask":  # Hugging Face's DETR asks which pixels are not padding.
                 shape = tuple(map(_fixed, other.shape, (batch, *image.shape[:2])))
                 feed[other.name] = np.ones(shape, np.int64)
+            elif other.name == _SIZE_INPUT:
+                dtype = _INPUT_DTYPES.get(other.type, np.int32 if other.type == "tensor(int32)" else np.int64)
+                feed[other.name] = np.tile(np.array(image.shape[1::-1], dtype), (batch, 1))
         return feed
 
     def run(self, image: Array) -> dict[Key, Array]:
@@ -146,10 +166,12 @@ class OnnxModel:
             outputs = [output[:1] for output in outputs]
         return dict(zip(self.output_names, outputs, strict=True))
 
-    def sample_outputs(self, size: Size) -> dict[Key, Array]:
-        """The outputs for a black frame, which settle what the metadata does not."""
+    def sample_outputs(self, size: Size, white: float = 0) -> dict[Key, Array]:
+        """The outputs for a disc and a square on grey, in pixels up to `white`. By default all is black."""
         width, height = size
-        channels = _fixed(self._image.shape[3 if self._is_channels_last else 1], otherwise=3)
         needed = 16 * width * height
         checks.within_byte_limit("model_size", needed, "the model's input", "give a smaller size")
-        return self.run(np.zeros((height, width, channels), self.dtype))
+        y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
+        disc, square = np.hypot(x - 0.3, y - 0.35) < 0.17, np.maximum(abs(x - 0.7), abs(y - 0.7)) < 0.15
+        picture = white * (0.45 + 0.5 * disc - 0.4 * square).astype(np.float32)
+        return self.run(np.broadcast_to(picture[..., None], (height, width, self.channels)))

@@ -1,8 +1,10 @@
 """An engine with output buffers of its own, which it copies into `Detections`."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from ctypes import addressof
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,36 +15,53 @@ from boxdecode.engine import Engine
 from boxdecode.engine.basis import new_basis
 from boxdecode.engine.binding import Slot, Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.evidence import PROBABILITY_LIMIT, SURELY_PIXELS, not_a_probability
+from boxdecode.exports.intake import Ending, Intake
+from boxdecode.exports.matching.numbers import SURELY_PIXELS
 from boxdecode.jit.compiler import entry
 from boxdecode.kernels.bind import Fault
-from boxdecode.kernels.job import BOXES, CLASS_IDS, FIFTH, SCORES, Rule, Suspicion
+from boxdecode.kernels.job import BOXES, CLASS_IDS, FIFTH, SCORES, Suspicion
 from boxdecode.kernels.masks import fill_crops, measure_crops
 from boxdecode.kernels.upsample import CROP_FIELDS, paint
 from boxdecode.params import ScoreActivation, Task
 from boxdecode.plan import Plan
-from boxdecode.planning.admission import ANY_CLASSES
 from boxdecode.results.detections import Detections
 from boxdecode.results.masks import MaskLogits, samplings
 from boxdecode.results.names import frozen_names
+from boxdecode.tensors.quantization import PROBABILITY_LIMIT
 from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
 _SAME_BYTES = int(Fault.SAME_BYTES)
+_unmoved = lru_cache(Transform)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A plan, and all else that turns a call's arrays into `Detections`."""
+
+    plan: Plan
+    wiring: Wiring
+    names: Mapping[int, str] | None = None
+    num_classes: int | None = None  # Selected rows do not show it.
+    intake: Intake | None = None
+    ending: Ending | None = None
+    is_in_image_pixels: bool = False
 
 
 class Worker(Engine):
     """For masks, the fifth buffer lists crops instead of pixels."""
 
-    def __init__(self, plan: Plan, wiring: Wiring, names: Mapping[int, str] | None) -> None:
+    def __init__(self, setup: Setup) -> None:
+        plan, wiring = setup.plan, setup.wiring
         params, specs = plan.params, [replace(plan.outputs[0], dtype=np.dtype(np.float32)), *plan.outputs[1:]]
         self._has_masks = params.task == Task.SEGMENTATION
         if self._has_masks:
             specs[FIFTH] = TensorSpec((params.max_detections, CROP_FIELDS), np.dtype(np.int64))
         super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
         self._buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
-        self._names = frozen_names(names)
-        self._num_classes = None if params.num_classes == ANY_CLASSES else params.num_classes
+        self._names, self._num_classes = frozen_names(setup.names), setup.num_classes
+        self._intake, self._ending, self._rows = deepcopy(setup.intake), setup.ending, self.job.anchor_limit
+        self._is_in_image_pixels = setup.is_in_image_pixels
         self.job.gives_corners, self.job.clears_tails = True, False
         if params.score_activation == ScoreActivation.IDENTITY:
             self.job.probability_limit = PROBABILITY_LIMIT
@@ -57,11 +76,20 @@ class Worker(Engine):
         self, arrays: tuple[Any, ...], image_size: Size | None, transform: Transform | None
     ) -> Detections | None:
         """None if the arrays are not the ones planned for."""
-        buffers = self._buffers
+        buffers, rows = self._buffers, self._rows
+        if self._intake:
+            if not (taken := self._intake.take(arrays)):
+                return None
+            arrays, rows = taken
+            self.job.anchor_limit = rows
         if fault := self.bind(id(arrays), id(buffers)):
             if fault == _SAME_BYTES:
                 raise self.wiring.refusal(fault, self.binding, arrays, ())
             return None
+        if self._ending:
+            self.job.anchor_limit = self._ending.rows(arrays, rows)
+        if self._is_in_image_pixels:
+            image_size, transform = None, _unmoved(self.aim(image_size, transform).image_size)
         transform = self.aim(image_size, transform)
         count = self.select()
         if self.job.suspect_head >= 0:
@@ -99,8 +127,8 @@ class Worker(Engine):
     def _suspect_field(self) -> str:
         recipe = self.plan.recipe
         role = {
-            Suspicion.GATE_SCORE: "extra" if recipe.rule == Rule.OBJECTNESS else "scores",
-            Suspicion.CLASS_SCORE: "scores",
+            Suspicion.OBJECTNESS: "extra",
+            Suspicion.SCORE: "scores",
             Suspicion.CLASS_ID: "extra",
             Suspicion.COORDINATE: "boxes",
         }[Suspicion(self.job.suspicion)]
@@ -113,10 +141,8 @@ class Worker(Engine):
         params, field, value = self.plan.params, self._suspect_field(), self.job.suspect_value
         if self.job.suspicion == Suspicion.CLASS_ID:
             reason = f"a row's class id is {value:g}, not from 0 to {params.num_classes - 1}"
-            return BoxDecodeError(field, f"{reason}; check num_classes and names")
+            return BoxDecodeError(field, f"{reason}; check num_classes")
         if self.job.suspicion == Suspicion.COORDINATE:
             reach = value / params.model_input_size[0]
-            reason = f"its boxes are read as normalised, but one reaches {reach:g}"
-            mend = "give normalized=False, or build the decoder from a real frame"
-            return BoxDecodeError(field, f"{reason}; {mend}")
-        return not_a_probability(field, value)
+            return BoxDecodeError(field, f"its boxes are read as normalised, but one reaches {reach:g}")
+        return BoxDecodeError(field, f"its scores are read as probabilities, but one is {value:g}")

@@ -1,1 +1,1 @@
-"""From a runtime's outputs to views and `Params`: one file for each form that exporters emit."""
+"""What exporters and runtimes return (`forms`), and which of those a model's outputs are (`matching`)."""

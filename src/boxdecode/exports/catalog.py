@@ -1,85 +1,165 @@
-"""The named exports, each put together from the forms that its publisher emits."""
+"""The named exports: the forms that each publisher returns, with its defaults for prediction."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
-from boxdecode.exports import anchored, detr, fused, rcnn, selected, split, ssd, yolox
-from boxdecode.exports.fused_evidence import has_full_objectness
-from boxdecode.exports.grids import covers_model
-from boxdecode.exports.options import AXIS_ORDERS, LOGITS, PROBABILITIES
-from boxdecode.exports.part import as_rows
-from boxdecode.exports.reading import Export, Reading, Request
-from boxdecode.params import Profile
-
-_YOLOV5_PER_CELL = 3
-_USUAL_SELECTIONS = (100, 300)  # rows
-
-
-def _has_a_row_for_each_cell(request: Request, per_cell: int = 1) -> bool:
-    lists = [as_rows(output, order) for output in request.outputs for order in AXIS_ORDERS]
-    return any(rows and covers_model(rows, request.model_size, per_cell) for rows in lists)
+from boxdecode import checks
+from boxdecode.exports.forms.anchored import AnchoredHeads
+from boxdecode.exports.forms.detr import Queries
+from boxdecode.exports.forms.form import Export
+from boxdecode.exports.forms.heads import Heads
+from boxdecode.exports.forms.rcnn import ProposalHeads
+from boxdecode.exports.forms.rows import Rows
+from boxdecode.exports.forms.ssd import PriorHeads
+from boxdecode.exports.options import LOGITS, PROBABILITIES
 
 
-def _ultralytics(request: Request) -> Iterator[Reading]:
-    has_anchors = _has_a_row_for_each_cell(request) or _has_a_row_for_each_cell(request, _YOLOV5_PER_CELL)
-    selections = []
-    if request.options.end2end or not has_anchors:
-        selections = [*selected.read_yolo(request), *selected.read_rtdetr(request)]
-    yield from selections
-    # Selected rows come by the hundred. Read as anchors, they would fit nearly any values.
-    is_listed = any(reading.witness.length in _USUAL_SELECTIONS for reading in selections)
-    if not is_listed or request.options.end2end is False:
-        yield from fused.read_anchors(request, has_objectness=False)
+def _anchor_free(iou: float, scores: str | None) -> list[Heads]:
+    layouts = ("distances, classes, extras", "distances classes, extras", "classes distances, extras")
+    return [Heads(tensors, iou=iou, scores=scores) for tensors in layouts]
 
 
-def _rtdetr(request: Request) -> Iterator[Reading]:
-    if request.options.export or not _has_a_row_for_each_cell(request):
-        yield from selected.read_rtdetr(request)
-        yield from detr.read(request, has_background=False)
-
-
-def _rknn(request: Request) -> Iterator[Reading]:
-    for reading in split.read_heads(request, PROBABILITIES, may_have_sum=True):
-        if request.options.export or reading.choices["scores"] == PROBABILITIES:
-            yield reading
-    yield from anchored.read_heads(request, Profile.YOLOV5_V1, PROBABILITIES)
-
-
-def _anchored(profile: Profile, request: Request) -> Iterator[Reading]:
-    decoded = list(fused.read_anchors(request, has_objectness=True, per_cell=_YOLOV5_PER_CELL))
-    yield from decoded or anchored.read_heads(request, profile, LOGITS)
-
-
-def _yolov6(request: Request) -> Iterator[Reading]:
-    yield from split.read_heads(request, None, profiles={4: Profile.YOLOV6_V1})
-    for reading in fused.read_anchors(request, has_objectness=True):
-        (head,) = reading.heads
-        test = partial(has_full_objectness, head["boxes_input"], head["scores_input"])
-        yield replace(reading, tests=[test, *reading.tests])
-
-
-_LEVELS = (
-    "for each level, a box tensor of 64 or 4 channels and a class tensor, on a grid that divides model_size"
+_FUSED = Rows("cx cy w h classes extras", iou=0.7, normalized=None)
+_SELECTED = Rows("x1 y1 x2 y2 score class extras", iou=None, normalized=None)
+_ANY_RUNTIME = (_FUSED, _SELECTED)
+_FUSED_V5 = Rows("cx cy w h objectness classes extras", iou=0.45, normalized=None, anchors_per_cell=3)
+_COUNTED = Rows("count, x1 y1 x2 y2, score, class", iou=None)
+_TFLITE_OPERATOR = Rows("count, y1 x1 y2 x2, score, class", iou=None, normalized=True, resize="stretch")
+_RTDETR_ROWS = Rows("cx cy w h score class", iou=None, normalized=True, resize="stretch")
+_SIGMOID_QUERIES = Queries(iou=None, scores=LOGITS, resize="stretch", multi_label=True)
+_ROCKCHIP_HEADS = (
+    Heads("distances, classes, extras, sum", iou=0.45),
+    Heads("distances classes, points", iou=0.4, scores=LOGITS),
 )
-_FUSED = "(1, 4 + classes + extras, anchors) or (1, rows, 6 + extras), and any basis"
-_ANCHORED = "one tensor of 3 x (5 + classes) channels for each level, or one of (1, anchors, 5 + classes)"
-_YOLOX = "(1, anchors, 5 + classes) with the anchors of model_size, or heads for each level"
-_SSD = "box and class tensors, by level or flat, that fit a recipe at model_size or your priors"
-_DETR = "logits (1, queries, classes + 1) and boxes (1, queries, 4)"
+_YOLOX: dict[str, Any] = {"iou": 0.45, "resize": "top_left", "class_agnostic": True}
 
 # Where two exports offer the same reading, it takes the name of the first.
-EXPORTS = {
-    "split": Export(split.read_heads, _LEVELS),
-    "ultralytics": Export(_ultralytics, _FUSED),
-    "rknn": Export(_rknn, f"{_LEVELS}, or YOLOv5's one tensor a level"),
-    "hailo": Export(partial(split.read_heads, usual=PROBABILITIES), _LEVELS),
-    "yolov5": Export(partial(_anchored, Profile.YOLOV5_V1), _ANCHORED),
-    "yolov7": Export(partial(_anchored, Profile.YOLOV7_V1), _ANCHORED),
-    "yolov6": Export(_yolov6, "4 box channels and the classes for each level, or (1, anchors, 5 + classes)"),
-    "yolox": Export(yolox.read, _YOLOX),
-    "ssd": Export(ssd.read, _SSD),
-    "detr": Export(partial(detr.read, has_background=True), _DETR),
-    "rtdetr": Export(_rtdetr, "logits (1, queries, classes) and boxes (1, queries, 4), or (1, queries, 6)"),
-    "rcnn": Export(rcnn.read, "12 box channels and 3 score channels on grids of 136, 68, 34, 17 and 9"),
-}
+_EXPORTS = [
+    Export(
+        "split",
+        [*_anchor_free(0.7, LOGITS), Heads("distances classes extras", iou=0.7, scores=LOGITS, rare=True)],
+    ),
+    Export(
+        "ultralytics",
+        [
+            *_ANY_RUNTIME,
+            replace(_FUSED, tensors="cx cy w h, classes, extras"),
+            replace(_RTDETR_ROWS, rare=True),
+        ],
+    ),
+    Export(
+        "rknn",
+        [
+            *_ROCKCHIP_HEADS,
+            Heads("offsets objectness classes", iou=0.45, class_agnostic=True, flat=False),
+            AnchoredHeads(None, iou=0.45),
+            *_ANY_RUNTIME,
+        ],
+    ),
+    Export(
+        "hailo",
+        [
+            Heads("distances, classes, extras", iou=0.7),
+            AnchoredHeads(None, iou=0.45),
+            Rows("y1 x1 y2 x2 score", iou=None, normalized=True, by_class=True),
+            *_ANY_RUNTIME,
+        ],
+    ),
+    Export("yolov5", [AnchoredHeads("yolov5", iou=0.45, scores=LOGITS), _FUSED_V5]),
+    Export(
+        "yolov7",
+        [
+            AnchoredHeads("yolov7", iou=0.45, scores=LOGITS),
+            replace(_FUSED_V5, trains_lone_class=False),
+            Rows("image x1 y1 x2 y2 class score", iou=None, varying=True),
+            _COUNTED,
+        ],
+    ),
+    Export("yolov6", [*_anchor_free(0.45, None), Rows("cx cy w h one classes", iou=0.45, normalized=None)]),
+    Export(
+        "yolox",
+        [
+            Heads("offsets objectness classes", scores=None, **_YOLOX),
+            Heads("offsets, objectness, classes", scores=None, **_YOLOX),
+            Rows("cx cy w h objectness classes", **_YOLOX),
+        ],
+        pixels="bgr",
+    ),
+    Export(
+        "yolonas",
+        [
+            Rows("x1 y1 x2 y2, classes", iou=0.7, multi_label=True),
+            Rows("image x1 y1 x2 y2 score class", iou=None, varying=True),
+            _COUNTED,
+        ],
+    ),
+    Export(
+        "deepstream",
+        [
+            Rows("x1 y1 x2 y2 score class", iou=0.45),
+            Rows("cx cy w h score class", iou=0.45, rare=True),
+            Rows("cx cy w h, score, class", iou=0.45),
+            replace(_FUSED, rare=True),
+        ],
+    ),
+    Export(
+        "luxonis",
+        [
+            Heads("distances best classes", iou=0.5),
+            Heads("distances one classes", iou=0.5),
+            AnchoredHeads(None, iou=0.5),
+            *_ANY_RUNTIME,
+        ],
+    ),
+    Export("qualcomm", [Rows("x1 y1 x2 y2, score, class", iou=0.7), *_ANY_RUNTIME]),
+    Export("tensorrt", [_COUNTED, *_ANY_RUNTIME]),
+    Export(
+        "imx500",
+        [_COUNTED, _TFLITE_OPERATOR, *_ANY_RUNTIME],
+    ),
+    Export(
+        "openvino",
+        [Rows("image class score x1 y1 x2 y2", iou=None, normalized=True, resize="stretch"), *_ANY_RUNTIME],
+    ),
+    Export("coreml", [Rows("classes, cx cy w h", iou=None, normalized=True, varying=True), *_ANY_RUNTIME]),
+    Export(
+        "ssd",
+        [
+            PriorHeads(iou=0.5, scores=LOGITS, resize="stretch"),
+            _TFLITE_OPERATOR,
+        ],
+        pixels=None,  # The publishers of SSDs do not agree.
+    ),
+    Export(
+        "detr",
+        [
+            Queries(has_background=True, iou=None, scores=LOGITS, resize="stretch"),
+            replace(_SIGMOID_QUERIES, rare=True),
+        ],
+        pixels="imagenet",
+    ),
+    Export(
+        "rtdetr",
+        [
+            _RTDETR_ROWS,
+            _SIGMOID_QUERIES,
+            Queries(is_joined=True, iou=None, scores=PROBABILITIES, resize="stretch"),
+            Rows("class, x1 y1 x2 y2, score", iou=None, sized=True, resize="stretch"),
+        ],
+    ),
+    Export("rcnn", [ProposalHeads(iou=0.7, scores=LOGITS)], pixels=None),
+]
+EXPORTS = {export.name: export for export in _EXPORTS}
+
+# A file with Ultralytics' metadata may have been cut anywhere, also by Rockchip's fork of its exporter.
+_CUT = [*_anchor_free(0.7, None), *(replace(form, iou=0.7) for form in _ROCKCHIP_HEADS)]
+ULTRALYTICS_FILE = ("ultralytics", Export("split", [replace(form, rare=True) for form in _CUT]))
+
+
+def exports_meant(export: Any) -> list[Export]:
+    """All of them, if none is named. A model's metadata may leave a tuple of several."""
+    if export is None:
+        return _EXPORTS
+    if isinstance(export, tuple):
+        return [one for entry in export for one in exports_meant(entry)]
+    return [export if isinstance(export, Export) else EXPORTS[checks.choice("export", export, EXPORTS)]]

@@ -10,37 +10,66 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import Options
+from boxdecode.exports.options import Key, Options, named_by_key
 from boxdecode.planning.ports import PORT_LIMIT
-from boxdecode.tensors.dtypes import checked_dtype, is_quantized
-from boxdecode.tensors.quantization import Quantization, checked_quantization, dequantize
+from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype, is_quantized
+from boxdecode.tensors.quantization import UNQUANTIZED, Quantization, checked_quantization, dequantize
 
-Key = int | str
 IGNORE = "ignore"
-ROLES = ("boxes", "scores", "objectness", "keypoints", "coefficients", "basis", IGNORE)
+ROLES = ("boxes", "scores", "objectness", "class_ids", "count", "keypoints", "coefficients", "basis", IGNORE)
 _ELEMENT_LIMIT = 2**30
+_MOST_VALUES = 2**24  # of one tensor that are looked at
 
 
 @dataclass(frozen=True, eq=False)
 class Output:
+    """One tensor of a frame."""
+
     index: int
     key: Key
     array: Array
-    quantization: Quantization
-    role: str | None
+    quantization: Quantization = UNQUANTIZED  # Integers that have none can only be class ids or a count.
+    role: str | None = None
 
     @property
     def field(self) -> str:
         return output_field(self.key)
 
-    @cached_property
-    def values(self) -> Array:
-        """The sample's real values, with zero for whatever is not finite."""
-        numbers = dequantize(self.array, self.quantization)
-        return checks.frozen(np.nan_to_num(numbers, copy=False, nan=0, posinf=0, neginf=0))
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds plain integers, and no quantized values."""
+        return self.array.dtype.kind in "iu" and self.quantization is UNQUANTIZED
 
-    def may_be(self, role: str) -> bool:
-        return self.role in (None, role)
+    def real_values(self, view: Array) -> Array:
+        """Of some of its elements, with zero for whatever is not finite. A huge view is thinned out."""
+        while view.size > _MOST_VALUES:
+            view = view[(slice(None),) * int(np.argmax(view.shape)) + (slice(None, None, 2),)]
+        numbers = dequantize(view, self.quantization)
+        is_finite = np.isfinite(numbers)
+        return numbers if is_finite.all() else np.where(is_finite, numbers, np.float32(0))
+
+    @cached_property
+    def _values(self) -> Array:
+        return self.real_values(self.array).ravel()
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return bool((self._values == self._values[:1]).all())
+
+    @cached_property
+    def lattice_step(self) -> float:
+        """The scale of the 8-bit tensor that these floats came from, or 0 if they show none."""
+        used = self._values[self._values != 0]
+        distinct = np.unique(np.append(used[:: len(used) // 2**14 + 1], 0))
+        # Whole numbers, and a few round ones, lie on a lattice of their own.
+        if len(used) < 100 or not 8 <= len(distinct) <= 256 or not (distinct % 1).any():
+            return 0
+        step = float(np.diff(distinct).min())
+        codes = distinct / step
+        return step if np.ptp(codes) < 256 and np.abs(codes - codes.round()).max() < 0.1 else 0
+
+    def may_be(self, *roles: str) -> bool:
+        return self.role is None or self.role in roles
 
 
 def output_field(key: Key) -> str:
@@ -48,11 +77,17 @@ def output_field(key: Key) -> str:
 
 
 def keyed(outputs: Any) -> dict[Key, Any]:
-    if isinstance(outputs, Mapping):
-        return dict(outputs)
     if hasattr(outputs, "shape"):
         return {0: outputs}
-    return dict(enumerate(checks.items("outputs", outputs, "a list or a dict of arrays")))
+    if isinstance(outputs, Mapping):
+        tensors = named_by_key(outputs)
+    else:
+        tensors = dict(enumerate(checks.items("outputs", outputs, "a list or a dict of arrays")))
+    # Hailo wraps its list of classes in a dict of outputs, and that in a list of frames.
+    if len(tensors) == 1 and isinstance(only := next(iter(tensors.values())), list):
+        is_nested = only and (isinstance(only[0], list) or np.shape(only[0])[1:] == (5,))
+        return keyed(only) if is_nested else tensors
+    return tensors
 
 
 def by_key(field: str, entries: Any, keys: Sequence[Key]) -> Mapping[Any, Any]:
@@ -86,12 +121,21 @@ def _is_zero_pair(entry: Any) -> bool:
 
 
 def _quantization(key: Key, entry: Any, array: Array) -> Quantization:
-    dtype = checked_dtype(output_field(key), array.dtype)
+    dtype = checked_dtype(output_field(key), array.dtype, (*DTYPES, *ID_DTYPES, "float64"))
     if isinstance(entry, Mapping):
         entry = _litert_entry(entry)
-    if _is_zero_pair(entry) and not is_quantized(dtype):
-        entry = None
+    if entry is None or _is_zero_pair(entry):
+        return UNQUANTIZED
     return checked_quantization(f"quantization[{key!r}]", entry, dtype)
+
+
+def lacks_quantization(output: Output) -> BoxDecodeError:
+    """For an output of plain integers that is read as anything but class ids or a count."""
+    dtype = output.array.dtype
+    if not is_quantized(dtype):
+        return BoxDecodeError(output.field, f"got {dtype}, which is read only as class ids or a count")
+    reason = f"this {dtype} tensor has no entry; give its scale and zero point"
+    return BoxDecodeError(f"quantization[{output.key!r}]", reason)
 
 
 def checked_roles(options: Options, keys: Sequence[Key]) -> dict[Key, str]:
@@ -99,22 +143,22 @@ def checked_roles(options: Options, keys: Sequence[Key]) -> dict[Key, str]:
     return {key: checks.choice("roles", role, ROLES) for key, role in roles.items() if role is not None}
 
 
-def checked_outputs(arrays: Mapping[Key, Array | None], options: Options) -> list[Output]:
-    """The outputs that are not to be ignored."""
+def checked_outputs(arrays: Mapping[Key, Array | None], options: Options) -> list[Output | None]:
+    """With None for those that are to be ignored."""
     keys, entries = list(arrays), options.quantization
     if not 0 < len(keys) <= PORT_LIMIT:
         raise BoxDecodeError("outputs", f"got {len(keys)} tensors; give 1 to {PORT_LIMIT}")
     if _is_litert(entries) and isinstance(keys[0], str):
         entries = {entry.get("name"): entry for entry in entries}
     quantizations, roles = by_key("quantization", entries, keys), checked_roles(options, keys)
-    outputs = []
+    outputs: list[Output | None] = [None] * len(keys)
     for index, (key, array) in enumerate(arrays.items()):
         if array is None:
             continue
-        if not 0 < array.size <= _ELEMENT_LIMIT:
-            raise checks.refusal(output_field(key), array.shape, f"give 1 to {_ELEMENT_LIMIT:,} elements")
+        if array.size > _ELEMENT_LIMIT:
+            raise checks.refusal(output_field(key), array.shape, f"give up to {_ELEMENT_LIMIT:,} elements")
         quantization = _quantization(key, quantizations.get(key), array)
-        outputs.append(Output(index, key, array, quantization, roles.get(key)))
-    if not outputs:
+        outputs[index] = Output(index, key, array, quantization, roles.get(key))
+    if not any(outputs):
         raise BoxDecodeError("roles", "every output is to be ignored; leave some to decode")
     return outputs

@@ -1,6 +1,6 @@
-"""A part is a view of one output, with its channels on the last axis."""
+"""A part is a view of one output, as rows, columns and channels."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from boxdecode.checks import Array
+from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.options import CHANNELS_FIRST
 from boxdecode.exports.outputs import Output
 
@@ -15,15 +16,13 @@ from boxdecode.exports.outputs import Output
 @dataclass(frozen=True, eq=False)
 class Part:
     output: Output
-    arrange: Callable[[Array], Array] = np.asarray  # picks it out of the output, or the output's values
+    view: Array
 
     @cached_property
-    def view(self) -> Array:
-        return self.arrange(self.output.array)
-
-    @property
     def values(self) -> Array:
-        return self.arrange(self.output.values)
+        """The sample's real values, with a row for each cell."""
+        values = self.output.real_values(self.view)
+        return values.reshape(-1, values.shape[-1])
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -47,27 +46,30 @@ class Part:
         steps = tuple(step for step, length in zip(view.strides, view.shape, strict=True) if length > 1)
         return self.output.index, offset, view.shape, steps
 
-    def then(self, step: Callable[[Array], Array]) -> "Part":
-        return Part(self.output, lambda array: step(self.arrange(array)))
-
     def at(self, *index: Any) -> "Part":
-        return self.then(lambda array: array[index])
+        return Part(self.output, self.view[index])
 
     def reshape(self, *shape: int) -> "Part":
-        return self.then(lambda array: array.reshape(shape))
+        """Only to split axes, which never needs a copy."""
+        return Part(self.output, self.view.reshape(shape))
 
     def cut(self, start: int, end: int | None = None) -> "Part":
         """Some of its channels."""
         return self.at(..., slice(start, end))
 
 
+def twins(one: Part, other: Part) -> BoxDecodeError:
+    reason = f"{one.output.field} and {other.output.field} cannot be told apart"
+    return BoxDecodeError("roles", f"{reason}; give each output's role")
+
+
 def _with_rank(output: Output, rank: int, axis_order: str) -> Part | None:
     """Channels last, and without its leading axes of length 1, if that leaves this many."""
     spare = output.array.ndim - rank
-    if spare < 0 or output.array.shape[:spare] != (1,) * spare:
+    if spare < 0 or output.array.shape[:spare] != (1,) * spare or not output.array.size:
         return None
     axes = (*range(1, rank), 0) if axis_order == CHANNELS_FIRST else range(rank)
-    return Part(output, lambda array: array[(0,) * spare].transpose(axes))
+    return Part(output, output.array[(0,) * spare].transpose(axes))
 
 
 def as_grid(output: Output, axis_order: str) -> Part | None:
@@ -78,3 +80,9 @@ def as_rows(output: Output, axis_order: str) -> Part | None:
     """A list of anchors, as a grid one cell high."""
     rows = _with_rank(output, 2, axis_order)
     return rows.at(np.newaxis) if rows else None
+
+
+def as_column(output: Output) -> Part | None:
+    """A list of single numbers, which needs no axis of channels."""
+    array = output.array
+    return Part(output, array.reshape(1, -1, 1)) if array.size == max(array.shape, default=0) > 0 else None

@@ -1,83 +1,122 @@
-"""A reading is one way to understand a model's outputs. An export lists all that fit the shapes."""
+"""A reading is one way to understand a model's outputs. A form lists all that fit the shapes."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 from boxdecode.checks import Size
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.intake import Ending, Intake
 from boxdecode.exports.options import LOGITS, PROBABILITIES, Options
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.params import Profile
-from boxdecode.profiles import FAMILIES
 
 Choices = dict[str, Any]  # by field of `Options`
-# Looks at sample values, and says why the reading cannot be right, if it cannot.
-Test = Callable[[], BoxDecodeError | None]
+Columns = dict[str, Part]  # one level's parts, by the words that forms are declared in
+
+SCORE_WORDS = ("objectness", "classes", "score")
+_PORTS = {
+    "box": "boxes_input",
+    "classes": "scores_input",
+    "score": "scores_input",
+    "objectness": "extra_input",
+    "class": "extra_input",
+    "best": "extra_input",
+    "extras": "auxiliary_input",
+}
+
+
+class Kind(Enum):
+    """What the rows of a reading are, and so what can be expected of them."""
+
+    HEADS = auto()  # Each cell's box is relative to that cell.
+    ANCHORS = auto()  # a decoded box for each cell
+    QUERIES = auto()  # decoded boxes that belong to no cell
+    SELECTION = auto()  # those that the model has kept
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
+    """Where each role lies in the outputs, and how it is decoded."""
+
     profile: str
-    heads: Sequence[Mapping[str, Part]]  # H, W, C views, by field of `Head`
+    kind: Kind
+    levels: Sequence[Columns]
     choices: Choices
-    tests: Sequence[Test]
-    witness: Part  # Until this varies, the samples have shown nothing.
-    basis: Part | None = None
     params: Mapping[str, Any] = field(default_factory=dict)  # the export's own rules, by field of `Params`
-    is_selected: bool = False  # The model has run its own selection.
-    doubt: BoxDecodeError | None = None  # The shapes fit, but this must be settled first.
+    basis: Part | None = None
+    ports: Sequence[Mapping[str, Part]] = ()  # by level and field of `Head`, if they are not the columns
+    is_rare: bool = False  # It is taken only if the values speak for it, or if nothing else fits.
+    doubt: BoxDecodeError | None = None  # something that values cannot show, and that is not stated
+    exports: tuple[str, ...] = ()  # the names of those that offer it
+    form: Hashable = None  # the first that offers it
+    per_cell: int = 0  # for decoded rows: how many each cell of the model has, if they add up to that
+    # For lists: what a frame's outputs go through, what the sample's became, and the rows that it has
+    intake: Intake | None = None
+    taken: Sequence[Output | None] = ()
+    ending: Ending | None = None
+    given_rows: int | None = None
 
     @property
+    def export(self) -> str:
+        return self.exports[0]
+
+    @property
+    def heads(self) -> Sequence[Mapping[str, Part]]:
+        named = (
+            {_PORTS[word]: part for word, part in level.items() if word in _PORTS} for level in self.levels
+        )
+        return self.ports or list(named)
+
+    @cached_property
     def parts(self) -> list[Part]:
         """Head by head, then the basis. A combined head's part comes once for each role."""
         parts = [part for head in self.heads for part in head.values()]
         return [*parts, self.basis] if self.basis else parts
 
-    @property
-    def has_nms(self) -> bool:
-        """By the export's own rule."""
-        return self.params.get("nms_iou_threshold", FAMILIES[self.profile].iou) is not None
+    def columns(self, *words: str) -> list[Part]:
+        return [level[word] for level in self.levels for word in words if word in level]
 
     @property
     def meaning(self) -> Hashable:
-        """Equal for two readings that decode alike."""
-        profile = Profile.YOLO26_V1 if self.profile == Profile.YOLOV6_V1 else self.profile
-        settings = {name: value for name, value in self.choices.items() if name != "axis_order"}
-        return str(profile), tuple(part.place for part in self.parts), repr((settings, self.params))
+        """Equal for two readings that find the same boxes, whatever NMS then does with them."""
+        alike = {Profile.YOLOV6_V1: Profile.YOLO26_V1}
+        if self.choices["num_classes"] != 1:
+            alike[Profile.YOLOV7_V1] = Profile.YOLOV5_V1
+        settings = {name: str(value) for name, value in self.choices.items() if name != "axis_order"}
+        places = tuple(part.place for part in self.parts)
+        rules = self.params["resize"], self.params.get("keypoints_in_pixels", False)
+        return alike.get(Profile(self.profile), self.profile), places, frozenset(settings.items()), rules
 
     @property
     def identity(self) -> Hashable:
         """Equal for the same reading of the same model's outputs, at any strides and input size."""
-        return str(self.profile), tuple(part.output.index for part in self.parts), repr(self.choices)
-
-    def objection(self) -> BoxDecodeError | None:
-        """From the first test that the sample's values fail."""
-        return next(filter(None, (test() for test in self.tests)), None)
+        where = tuple((word, part.output.index) for word, part in self.levels[0].items())
+        return self.form, where, len(self.levels), repr((self.choices, self.params))
 
 
 @dataclass(frozen=True)
 class Request:
-    outputs: Sequence[Output]
+    """A frame to be read, and all that is known about it."""
+
+    given: Sequence[Output | None]  # None for an output that is to be ignored
     options: Options
     model_size: Size
+    image_size: Size | None = None  # known only in a call
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        return [output for output in self.given if output]
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return tuple(output and output.array for output in self.given)
 
     def score_kinds(self, usual: str | None) -> list[str]:
-        """An export's usual kind holds only when the export was named."""
-        kind = self.options.scores or (usual if self.options.export else None)
-        return [kind] if kind else [LOGITS, PROBABILITIES]
-
-
-@dataclass(frozen=True)
-class Export:
-    read: Callable[[Request], Iterator[Reading]]
-    expects: str
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A reading, and the name of the first export that offers it."""
-
-    export: str
-    reading: Reading
+        """What the user states takes the place of the usual kind, but only in an export that was named."""
+        kinds, stated = [usual] if usual else [PROBABILITIES, LOGITS], self.options.scores
+        return [stated] if stated and self.options.export else kinds

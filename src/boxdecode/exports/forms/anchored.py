@@ -1,4 +1,4 @@
-"""Raw YOLOv5 and YOLOv7 heads."""
+"""Raw YOLOv5 and YOLOv7 heads, with several anchors a cell."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,92 +6,119 @@ from dataclasses import dataclass
 import numpy as np
 
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.evidence import score_tests
-from boxdecode.exports.grids import Roles, assignments, bases, pyramids, tiles_model
+from boxdecode.exports.forms.form import Form
+from boxdecode.exports.forms.grids import bases, pyramids, tiles_model
+from boxdecode.exports.forms.heads import shared_out
 from boxdecode.exports.options import CHANNELS_LAST
+from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
-from boxdecode.exports.reading import Reading, Request
+from boxdecode.exports.reading import Columns, Kind, Reading, Request
 from boxdecode.params import Profile, Task
-from boxdecode.profiles.yolov5 import V5_ANCHORS, V7_ANCHORS
+from boxdecode.profiles.yolov5 import PUBLISHED_ANCHORS
 
-_DEFAULT_ANCHORS = {Profile.YOLOV5_V1: V5_ANCHORS, Profile.YOLOV7_V1: V7_ANCHORS}
-_DEFAULT_STRIDES = [8, 16, 32]
+_PUBLISHED_STRIDES, _PUBLISHED_CLASSES = [8, 16, 32], 80
+Level = list[Part]  # a combined head, and any coefficients that are apart from it
+
+
+def _by_level(
+    request: Request, outputs: Sequence[Output], has_masks: bool
+) -> Iterator[tuple[list[Level], str]]:
+    for levels, axis_order, _is_flat in pyramids(request, outputs, may_be_flat=False):
+        tensors = [("classes",), ("extras",)][: 1 + has_masks][: len(levels[0])]
+        if len(tensors) == len(levels[0]):
+            yield from ((list(ordered), axis_order) for ordered, _ in shared_out(levels, tensors))
+
+
+def _by_anchor(request: Request, outputs: Sequence[Output], per_cell: int) -> list[Level]:
+    """(1, anchors, H, W, C): no strides make that one port, so each anchor is a head of its own."""
+    shapes = {output.array.shape for output in outputs}
+    if len(shapes) < len(outputs) or any(
+        len(shape) != 5 or shape[:2] != (1, per_cell) or 0 in shape for shape in shapes
+    ):
+        return []
+    finest_first = sorted(outputs, key=lambda output: -output.array.shape[2])
+    parts = [Part(output, plane) for output in finest_first for plane in output.array[0]]
+    return [[part] for part in parts] if all(tiles_model(part, request.model_size) for part in parts) else []
+
+
+def _class_count(levels: Sequence[Level], per_cell: int, basis: Part | None) -> int:
+    """Below 1 if the channels do not add up."""
+    (first, *apart), depth = levels[0], basis.channels if basis else 0
+    if first.channels % per_cell or any(level[0].channels != first.channels for level in levels):
+        return 0
+    if not apart:
+        return first.channels // per_cell - 5 - depth
+    return first.channels // per_cell - 5 if apart[0].channels == per_cell * depth else 0
+
+
+def _columns(head: Part, per_cell: int, classes: int) -> Columns:
+    anchors = head.reshape(*head.grid, per_cell, -1)
+    return {"box": anchors.cut(0, 4), "objectness": anchors.cut(4, 5), "classes": anchors.cut(5, 5 + classes)}
 
 
 @dataclass(frozen=True)
-class _Arrangement:
-    heads: Sequence[Roles]  # "scores" holds the boxes too, and any coefficients that are not apart
-    per_cell: int
-    axis_order: str
-    basis: Part | None
+class AnchoredHeads(Form):
+    version: str | None  # whose published anchors apply; None for a runtime that runs either
 
+    @property
+    def expects(self) -> str:
+        return "one tensor of 3 x (5 + classes) channels for each level of model_size"
 
-def _by_level(request: Request, per_cell: int) -> Iterator[_Arrangement]:
-    for pyramid in pyramids(request):
-        ways = list(assignments(pyramid.levels, ["scores"]))
-        if pyramid.basis:
-            ways += assignments(pyramid.levels, ["scores", "coefficients"])
-        for heads in ways:
-            yield _Arrangement(heads, per_cell, pyramid.axis_order, pyramid.basis)
+    def read(self, request: Request) -> Iterator[Reading]:
+        per_cell = 3 if request.options.anchors is None else request.options.anchors.shape[1]
+        for basis, outputs in bases(request):
+            for levels, axis_order in _by_level(request, outputs, basis is not None):
+                yield from self._readings(request, levels, per_cell, axis_order, basis)
+            if levels := _by_anchor(request, outputs, per_cell):
+                yield from self._readings(request, levels, 1, CHANNELS_LAST, basis)
 
+    def _doubt(self, strides: list[int], classes: int) -> BoxDecodeError | None:
+        if self.version is None:
+            reason = "YOLOv5 and YOLOv7 have the same heads, and values do not show their anchors"
+        elif strides != _PUBLISHED_STRIDES:
+            reason = f"the published ones are for strides {_PUBLISHED_STRIDES}, not {strides}"
+        elif classes != _PUBLISHED_CLASSES:
+            reason = f"training on {classes} classes may have fitted new ones, which values do not show"
+        else:
+            return None
+        return BoxDecodeError(
+            "anchors", f"{reason}; give the model's own, or if it kept them, yolov5 or yolov7"
+        )
 
-def _by_anchor(request: Request, per_cell: int) -> Iterator[_Arrangement]:
-    """(1, anchors, H, W, C): no strides make that one port, so each anchor is a head of its own."""
-    for basis, outputs in bases(request):
-        if all(output.array.ndim == 5 and output.array.shape[:2] == (1, per_cell) for output in outputs):
-            outputs.sort(key=lambda output: -output.array.shape[2])
-            parts = [Part(output).at(0, anchor) for output in outputs for anchor in range(per_cell)]
-            are_distinct = len({output.array.shape for output in outputs}) == len(outputs)
-            if are_distinct and all(tiles_model(part, request.model_size) for part in parts):
-                yield _Arrangement([{"scores": part} for part in parts], 1, CHANNELS_LAST, basis)
-
-
-def _class_count(arrangement: _Arrangement) -> int:
-    """Below 1 if the channels do not add up."""
-    first, per_cell = arrangement.heads[0], arrangement.per_cell
-    channels, depth = first["scores"].channels, arrangement.basis.channels if arrangement.basis else 0
-    if channels % per_cell or any(head["scores"].channels != channels for head in arrangement.heads):
-        return 0
-    if "coefficients" not in first:
-        return channels // per_cell - 5 - depth
-    return channels // per_cell - 5 if first["coefficients"].channels == per_cell * depth else 0
-
-
-def _ports(head: Roles) -> dict[str, Part]:
-    ports = {"boxes_input": head["scores"], "scores_input": head["scores"]}
-    if "coefficients" in head:
-        ports["auxiliary_input"] = head["coefficients"]
-    return ports
-
-
-def _anchor_doubt(request: Request, levels: Sequence[Part]) -> BoxDecodeError | None:
-    strides = sorted({request.model_size[0] // level.grid[1] for level in levels})
-    if request.options.anchors is not None or strides == _DEFAULT_STRIDES:
-        return None
-    reason = f"the default anchors are for strides {_DEFAULT_STRIDES}, not {strides}"
-    return BoxDecodeError("anchors", f"{reason}; give the model's own")
-
-
-def read_heads(request: Request, profile: Profile, usual: str) -> Iterator[Reading]:
-    stated = request.options.anchors
-    sizes = np.array(_DEFAULT_ANCHORS[profile]) if stated is None else stated
-    for arrangement in (*_by_level(request, sizes.shape[1]), *_by_anchor(request, sizes.shape[1])):
-        classes = _class_count(arrangement)
+    def _readings(
+        self, request: Request, levels: Sequence[Level], per_cell: int, axis_order: str, basis: Part | None
+    ) -> Iterator[Reading]:
+        classes = _class_count(levels, per_cell, basis)
         if classes < 1:
-            continue
-        levels = [head["scores"] for head in arrangement.heads]
-        scores = [
-            level.reshape(*level.grid, arrangement.per_cell, -1).cut(4, 5 + classes) for level in levels
-        ]
-        task = Task.SEGMENTATION if arrangement.basis else Task.DETECTION
-        for kind in request.score_kinds(usual):
+            return
+        strides = sorted({request.model_size[0] // level[0].grid[1] for level in levels})
+        sizes, doubt = request.options.anchors, None
+        if sizes is None:  # The published ones stand in for the trial, at any strides.
+            published, doubt = (
+                np.array(PUBLISHED_ANCHORS[self.version or "yolov5"], np.float32),
+                self._doubt(strides, classes),
+            )
+            sizes = (
+                published if strides == _PUBLISHED_STRIDES else np.multiply.outer(strides, published[1] / 16)
+            )
+        is_v7 = self.version == "yolov7" or (
+            not self.version and np.array_equal(sizes, PUBLISHED_ANCHORS["yolov7"])
+        )
+        fields = ("boxes_input", "scores_input", "auxiliary_input")
+        for kind in request.score_kinds(self.scores):
             yield Reading(
-                profile,
-                [_ports(head) for head in arrangement.heads],
-                {"task": task, "num_classes": classes, "scores": kind, "axis_order": arrangement.axis_order},
-                score_tests(request, kind, scores),
-                witness=scores[0],
-                basis=arrangement.basis,
-                params={"anchors": sizes.reshape(-1, arrangement.per_cell, 2)},
-                doubt=_anchor_doubt(request, levels),
+                Profile.YOLOV7_V1 if is_v7 else Profile.YOLOV5_V1,
+                Kind.HEADS,
+                [_columns(level[0], per_cell, classes) for level in levels],
+                {
+                    "task": Task.SEGMENTATION if basis else Task.DETECTION,
+                    "num_classes": classes,
+                    "axis_order": axis_order,
+                    "scores": kind,
+                    "anchors": sizes,
+                },
+                self.params | {"anchors": sizes.reshape(-1, per_cell, 2)},
+                basis,
+                ports=[dict(zip(fields, (level[0], *level), strict=False)) for level in levels],
+                doubt=doubt,
             )

@@ -1,26 +1,28 @@
-"""Sort per-level tensors into levels and roles, whatever their order."""
+"""Sort tensors into levels, whatever their order, and whether they are grids or flat."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import permutations
+from itertools import accumulate
 from math import ceil
+from typing import NamedTuple
 
 from boxdecode.checks import Size
 from boxdecode.exports.options import AXIS_ORDERS
 from boxdecode.exports.outputs import Output
-from boxdecode.exports.part import Part, as_grid
+from boxdecode.exports.part import Part, as_grid, as_rows
 from boxdecode.exports.reading import Request
 
-Roles = dict[str, Part]  # one level's tensors, by their roles
+MOST_LEVELS = 8
+_MOST_TENSORS = 5 * MOST_LEVELS + 1
 _STRIDES = (4, 8, 16, 32, 64, 128)
 
 
-@dataclass(frozen=True)
-class Pyramid:
-    levels: Sequence[Sequence[Part]]  # finest first
+class Pyramid(NamedTuple):
+    """Levels of like tensors that tile the model, finest first."""
+
+    levels: list[list[Part]]
     axis_order: str
-    basis: Part | None
+    is_flat: bool
 
 
 def tiles_model(part: Part, model_size: Size) -> bool:
@@ -50,6 +52,8 @@ def _as_basis(request: Request, output: Output) -> list[Part]:
 
 def bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
     """Each tensor that could be the mask basis, or none, with the tensors that this leaves."""
+    if len(request.outputs) > _MOST_TENSORS:
+        return
     if all(output.role != "basis" for output in request.outputs):
         yield None, list(request.outputs)
     for output in request.outputs:
@@ -59,52 +63,47 @@ def bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
                 yield basis, others
 
 
-def pyramids(request: Request) -> Iterator[Pyramid]:
-    for basis, outputs in bases(request):
-        for axis_order in AXIS_ORDERS:
-            levels = by_grid([as_grid(output, axis_order) for output in outputs])
-            is_regular = len({tuple(sorted(part.channels for part in level)) for level in levels}) == 1
-            if is_regular and all(tiles_model(level[0], request.model_size) for level in levels):
-                yield Pyramid(levels, axis_order, basis)
+def _grids(model_size: Size) -> list[tuple[int, int]]:
+    return [(ceil(model_size[1] / stride), ceil(model_size[0] / stride)) for stride in _STRIDES]
 
 
-def _ways(level: Sequence[Part], roles: Sequence[str], widths: Sequence[int]) -> list[Roles]:
-    """Each way to give every role a tensor of its width."""
-    ways = [dict(zip(roles, parts, strict=True)) for parts in permutations(level)]
-    return [
-        way
-        for way in ways
-        if all(part.channels == width for part, width in zip(way.values(), widths, strict=True))
-        and all(part.output.may_be(role) for role, part in way.items())
-    ]
-
-
-def assignments(levels: Sequence[Sequence[Part]], roles: Sequence[str]) -> Iterator[list[Roles]]:
-    """Each way to give the roles out so that a role has one channel count on every level.
-
-    Where two tensors of a level could trade places, two ways are listed: enough to show the ambiguity.
-    """
-    if any(len(level) != len(roles) for level in levels):
-        return
-    for widths in dict.fromkeys(permutations(sorted(part.channels for part in levels[0]))):
-        fitting = [_ways(level, roles, widths) for level in levels]
-        if all(fitting):
-            yield [ways[0] for ways in fitting]
-            if any(len(ways) > 1 for ways in fitting):
-                yield [ways[-1] for ways in fitting]
-
-
-def level_grids(model_size: Size, cells: int) -> list[tuple[int, int]] | None:
-    """(rows, columns) of the consecutive strides that give the model this many cells in all."""
-    width, height = model_size
-    grids = [(ceil(height / stride), ceil(width / stride)) for stride in _STRIDES]
+def level_grids(model_size: Size, cells: float) -> list[tuple[int, int]]:
+    """(rows, columns) of the consecutive strides that give the model this many cells in all, if any do."""
+    grids = _grids(model_size)
     for first in range(_STRIDES.index(16) + 1):
         for end in range(first + 2, len(grids) + 1):
             if sum(rows * columns for rows, columns in grids[first:end]) == cells:
                 return grids[first:end]
-    return None
+    return []
 
 
-def covers_model(rows: Part, model_size: Size, per_cell: int = 1) -> bool:
-    """Whether a list has that many anchors for each cell of some pyramid."""
-    return rows.length % per_cell == 0 and level_grids(model_size, rows.length // per_cell) is not None
+def _flat_levels(output: Output, axis_order: str, model_size: Size) -> list[Part]:
+    """A list of all the levels' cells, or of one level's."""
+    rows = as_rows(output, axis_order)
+    if rows is None:
+        return []
+    alone = [grid for grid in _grids(model_size) if grid[0] * grid[1] == rows.length]
+    grids = level_grids(model_size, rows.length) or alone[:1]
+    starts = accumulate((height * width for height, width in grids), initial=0)
+    return [
+        rows.at(0, slice(start, start + height * width)).reshape(height, width, -1)
+        for start, (height, width) in zip(starts, grids, strict=False)
+    ]
+
+
+def _pyramids(outputs: Sequence[Output], model_size: Size) -> Iterator[Pyramid]:
+    for axis_order in AXIS_ORDERS:
+        grids = by_grid([as_grid(output, axis_order) for output in outputs])
+        lists = [_flat_levels(output, axis_order, model_size) for output in outputs]
+        flat = by_grid([part for parts in lists for part in parts]) if all(lists) else []
+        for levels in (grids, flat if len(flat) > 1 else []):
+            is_regular = len({tuple(sorted(part.channels for part in level)) for level in levels}) == 1
+            if is_regular and all(tiles_model(level[0], model_size) for level in levels):
+                yield Pyramid(levels, axis_order, is_flat=levels is flat)
+
+
+def pyramids(request: Request, outputs: Sequence[Output], *, may_be_flat: bool) -> list[Pyramid]:
+    key = tuple(outputs), request.model_size
+    if key not in request.memo:  # Many forms ask.
+        request.memo[key] = list(_pyramids(*key))
+    return [pyramid for pyramid in request.memo[key] if may_be_flat or not pyramid.is_flat]

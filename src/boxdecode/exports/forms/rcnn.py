@@ -1,29 +1,33 @@
 """A region proposal network's five heads."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from boxdecode.exports.evidence import score_tests
-from boxdecode.exports.grids import assignments, by_grid
+from boxdecode.exports.forms.form import Form
+from boxdecode.exports.forms.grids import by_grid
 from boxdecode.exports.options import AXIS_ORDERS, LOGITS
 from boxdecode.exports.part import as_grid
-from boxdecode.exports.reading import Reading, Request
-from boxdecode.exports.tasks import detection_choices
-from boxdecode.params import Profile
+from boxdecode.exports.reading import Kind, Reading, Request
+from boxdecode.params import Profile, Task
 from boxdecode.profiles.rcnn import ANCHORS, GRIDS
 
 
-def read(request: Request) -> Iterator[Reading]:
-    for axis_order in AXIS_ORDERS:
-        levels = by_grid([as_grid(output, axis_order) for output in request.outputs])
-        if [level[0].grid for level in levels] != [(side, side) for side in GRIDS]:
-            continue
-        for heads in assignments(levels, ["boxes", "scores"]):
-            scores = [head["scores"] for head in heads]
-            if (heads[0]["boxes"].channels, scores[0].channels) == (4 * ANCHORS, ANCHORS):
+@dataclass(frozen=True)
+class ProposalHeads(Form):
+    @property
+    def expects(self) -> str:
+        return f"{4 * ANCHORS} box channels and {ANCHORS} score channels on grids of {GRIDS}"
+
+    def read(self, request: Request) -> Iterator[Reading]:
+        shapes = [[(side, side, ANCHORS), (side, side, 4 * ANCHORS)] for side in GRIDS]
+        for axis_order in AXIS_ORDERS:
+            levels = by_grid([as_grid(output, axis_order) for output in request.outputs])
+            levels = [sorted(level, key=lambda part: part.channels) for level in levels]
+            if [[part.view.shape for part in level] for level in levels] == shapes:
                 yield Reading(
                     Profile.RCNN_PROPOSALS_V1,
-                    [{"boxes_input": head["boxes"], "scores_input": head["scores"]} for head in heads],
-                    detection_choices(1, LOGITS, axis_order),
-                    score_tests(request, LOGITS, scores),
-                    witness=scores[0],
+                    Kind.HEADS,
+                    [{"box": boxes, "score": scores} for scores, boxes in levels],
+                    {"task": Task.DETECTION, "num_classes": 1, "axis_order": axis_order, "scores": LOGITS},
+                    self.params,
                 )

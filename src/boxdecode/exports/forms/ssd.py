@@ -1,22 +1,18 @@
 """SSD: a box tensor and a class tensor for each level, or one flat pair."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import permutations, product
 from math import prod
-from typing import Any
 
-from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.evidence import score_tests
-from boxdecode.exports.grids import by_grid
-from boxdecode.exports.options import AXIS_ORDERS, LOGITS
+from boxdecode.exports.forms.form import Form
+from boxdecode.exports.forms.grids import MOST_LEVELS, by_grid
+from boxdecode.exports.options import AXIS_ORDERS, CHANNELS_FIRST, LOGITS
 from boxdecode.exports.part import Part, as_grid, as_rows
-from boxdecode.exports.reading import Choices, Reading, Request
-from boxdecode.exports.tasks import detection_choices
-from boxdecode.params import Profile
-from boxdecode.profiles.ssd import matching_recipe
-from boxdecode.profiles.ssd_recipes import SSD_RECIPES
+from boxdecode.exports.reading import Choices, Kind, Reading, Request
+from boxdecode.params import Profile, Task
+from boxdecode.profiles.ssd_recipes import SSD_RECIPES, SsdRecipe
 
-_MOST_LEVELS = 8
 Pairs = Sequence[tuple[Part, ...]]  # (boxes, scores) for each level
 
 
@@ -36,47 +32,62 @@ def _arrangements(request: Request) -> Iterator[tuple[Pairs, int, str]]:
         if len(parts) != 2 or not all(parts):
             parts = [as_grid(output, axis_order) for output in request.outputs]
         levels = by_grid(parts)
-        if 0 < len(levels) <= _MOST_LEVELS and all(len(level) == 2 for level in levels):
+        if 0 < len(levels) <= MOST_LEVELS and all(len(level) == 2 for level in levels):
             for pairs in product(*map(permutations, levels)):
                 if classes := _class_count(pairs):
                     yield pairs, classes, axis_order
 
 
-def _rules(request: Request, pairs: Pairs) -> tuple[Choices, dict[str, Any]] | None:
-    """The choices and the params that follow from the priors, if those fit the shapes."""
+def _recipes(request: Request, pairs: Pairs) -> Iterator[tuple[Choices, SsdRecipe | None]]:
+    """Each published recipe that fits the shapes, or the user's own priors, with the choices that follow."""
     options = request.options
     shapes = [(*boxes.grid, boxes.channels // 4) for boxes, _ in pairs]
     choices = {"box_format": options.box_format, "activation": options.activation, "priors": options.priors}
     if options.priors is not None and not options.ssd_recipe:
-        return (choices, {}) if sum(map(prod, shapes)) == len(options.priors) else None
-    try:
-        name = matching_recipe(options.ssd_recipe, request.model_size, shapes)
-    except BoxDecodeError:
-        return None
-    recipe = SSD_RECIPES[name]
-    choices |= {
-        "box_format": options.box_format or recipe.box_format,
-        "activation": options.activation or recipe.activation,
-        "ssd_recipe": name,
-    }
-    return choices, {"class_agnostic": recipe.class_agnostic, "multi_label": not recipe.class_agnostic}
+        if sum(map(prod, shapes)) == len(options.priors):
+            yield choices, None
+        return
+    for name, recipe in SSD_RECIPES.items():
+        if recipe.fits(request.model_size, shapes):
+            own = {"box_format": options.box_format or recipe.box_format, "ssd_recipe": name}
+            yield choices | own | {"activation": options.activation or recipe.activation}, recipe
 
 
-def read(request: Request) -> Iterator[Reading]:
-    for pairs, classes, axis_order in _arrangements(request):
-        rules = _rules(request, pairs)
-        if rules is None:
-            continue
-        choices, params = rules
-        heads = [{"boxes_input": boxes, "scores_input": scores} for boxes, scores in pairs]
-        scores = [head["scores_input"] for head in heads]
-        for kind in request.score_kinds(LOGITS):
-            activation = {"score_activation": choices["activation"]} if kind == LOGITS else {}
-            yield Reading(
-                Profile.SSD_V1,
-                heads,
-                detection_choices(classes, kind, axis_order) | choices,
-                score_tests(request, kind, scores),
-                witness=scores[0],
-                params=params | activation,
-            )
+def _by_anchor(scores: Part, classes: int, recipe: SsdRecipe | None) -> Part:
+    if recipe and recipe.is_anchor_minor:
+        return Part(scores.output, scores.reshape(*scores.grid, classes, -1).view.swapaxes(2, 3))
+    return scores.reshape(*scores.grid, -1, classes)
+
+
+def _is_as_published(recipe: SsdRecipe, classes: int, pairs: Pairs, axis_order: str) -> bool:
+    """Of the two recipes that have the same shapes, NVIDIA's puts a flat list's channels first."""
+    has_its_axes = len(pairs) == 1 and recipe.is_anchor_minor == (axis_order == CHANNELS_FIRST)
+    return classes == recipe.classes or has_its_axes
+
+
+@dataclass(frozen=True)
+class PriorHeads(Form):
+    @property
+    def expects(self) -> str:
+        return "box and class tensors, by level or flat, that fit a recipe at model_size or your priors"
+
+    def read(self, request: Request) -> Iterator[Reading]:
+        for pairs, classes, axis_order in _arrangements(request):
+            for choices, recipe in _recipes(request, pairs):
+                choices |= {"task": Task.DETECTION, "num_classes": classes, "axis_order": axis_order}
+                params = self.params | (
+                    {"nms_iou_threshold": recipe.iou, "multi_label": True} if recipe else {}
+                )
+                for kind in request.score_kinds(self.scores):
+                    yield Reading(
+                        Profile.SSD_V1,
+                        Kind.HEADS,
+                        [
+                            {"box": boxes, "classes": _by_anchor(scores, classes, recipe)}
+                            for boxes, scores in pairs
+                        ],
+                        choices | {"scores": kind},
+                        params | ({"score_activation": choices["activation"]} if kind == LOGITS else {}),
+                        ports=[{"boxes_input": boxes, "scores_input": scores} for boxes, scores in pairs],
+                        is_rare=bool(recipe and not _is_as_published(recipe, classes, pairs, axis_order)),
+                    )

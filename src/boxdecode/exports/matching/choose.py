@@ -1,82 +1,115 @@
-"""Settle on the one reading that the shapes, the user's statements and the values all allow."""
+"""Settle on the reading that the shapes, the user's statements and the values all allow, or refuse."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.ambiguity import ambiguity, differences, twins
-from boxdecode.exports.evidence import varies
-from boxdecode.exports.fitting import fitting_candidates
-from boxdecode.exports.options import LOGITS
-from boxdecode.exports.reading import Candidate, Reading, Request
+from boxdecode.exports.matching.advice import advice, ambiguity, with_advice
+from boxdecode.exports.matching.fitting import fitting_readings
+from boxdecode.exports.matching.geometry import Proof
+from boxdecode.exports.matching.judge import Verdict, best_of, judge, strongest_objection
+from boxdecode.exports.reading import Kind, Reading, Request
 
-# Constant boxes are not a model's, so their units can wait for a real frame.
-_CAN_WAIT = {"normalized", "box_format"}
+
+class Stage(IntEnum):
+    """What the frames so far have had to show."""
+
+    BLANK = 0
+    EMPTY = 1  # a scene without objects
+    OBJECTS = 2
+    SETTLED = 3
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """The readings that earlier frames have left."""
+
+    identities: Collection[Hashable]
+    stage: Stage
 
 
 @dataclass(frozen=True)
 class Choice:
-    export: str
-    reading: Reading
-    is_settled: bool = True  # False until a frame with varied values has been seen
-    open_questions: Sequence[str] = ()  # options that such a frame will decide
+    request: Request
+    readings: Sequence[Reading]  # The first is used until a frame tells them apart.
+    stage: Stage
 
 
-def _refuse_twins(candidates: Sequence[Candidate]) -> None:
-    """Two tensors that could trade places are not told apart by their values."""
-    seen: dict[Hashable, Reading] = {}
-    for candidate in candidates:
-        reading = candidate.reading
-        first = seen.setdefault((candidate.export, reading.profile, repr(reading.choices)), reading)
-        if first is not reading:
-            raise twins(first, reading)
+def _readings(request: Request, known: Knowledge | None) -> tuple[Request, list[Reading]]:
+    try:
+        request, readings = fitting_readings(request)
+    except BoxDecodeError as refusal:
+        raise (refusal if known else with_advice(request, refusal)) from None
+    if known is None:
+        return request, readings
+    readings = [reading for reading in readings if reading.identity in known.identities]
+    if not readings:
+        shapes = [output.array.shape for output in request.outputs]
+        raise checks.refusal(
+            "outputs", shapes, f"they are not this model's at a model_size of {request.model_size}"
+        )
+    return request, readings
 
 
-def _vagueness(objection: BoxDecodeError) -> int:
-    """Boxes are tried in both units, so an objection to the units says the least."""
-    return {"task": 0, "model_size": 0, "normalized": 2}.get(objection.field, 1)
+def _waits_for_an_image(request: Request, reading: Reading) -> bool:
+    """Boxes in the image's pixels show themselves only on an image whose size is not the model's."""
+    is_open = reading.choices.get("image_pixels") and not request.options.image_pixels
+    return bool(is_open) and request.image_size in (None, request.model_size)
 
 
-def _allowed_by_values(candidates: Sequence[Candidate]) -> list[Candidate]:
-    allowed, objections = [], []
-    for candidate in candidates:
-        if objection := candidate.reading.objection():
-            objections.append(objection)
-        else:
-            allowed.append(candidate)
-    if not allowed:
-        raise min(objections, key=_vagueness)
-    # Probabilities where logits were assumed are a mistake, and no reason to read some other tensor.
-    if all(candidate.reading.choices["scores"] == LOGITS for candidate in allowed):
-        for objection in objections:
-            if objection.field == "scores":
-                raise objection
-    return allowed
+def _check_proof(request: Request, best: Sequence[Verdict]) -> None:
+    """A name is believed unless the values show something else. Without one, they must show this."""
+    verdict = best[0]
+    if verdict.proof == Proof.SHOWN and (request.options.export or verdict.reading.kind != Kind.SELECTION):
+        return
+    if not request.options.export:
+        if verdict.proof != Proof.NONE and request.options.box_format:
+            return
+        is_list = verdict.reading.kind in (Kind.SELECTION, Kind.QUERIES)
+        lack = (
+            "no values show whether a list has x or y first" if is_list else "these values prove no reading"
+        )
+        fits = ", ".join(dict.fromkeys(name for verdict in best for name in verdict.reading.exports))
+        raise BoxDecodeError("export", f"the outputs may be those of {fits}, but {lack}; name the export")
+    has_no_grid = verdict.reading.kind == Kind.ANCHORS and not verdict.reading.per_cell
+    is_last_resort = (verdict.reading.is_rare or has_no_grid) and verdict.proof == Proof.NONE
+    if not verdict.is_blank and (found := advice(request, Proof.LIKELY if is_last_resort else Proof.SHOWN)):
+        reason = f"read as {verdict.reading.export}, the values are not a detector's"
+        raise found.added_to(BoxDecodeError("export", reason))
 
 
-def _without_doubt(reading: Reading) -> Reading:
-    if reading.doubt:
-        raise reading.doubt
-    return reading
+def choose(request: Request, known: Knowledge | None = None, *, must_choose: bool = False) -> Choice:
+    """`must_choose` is for a frame whose results depend on the choice."""
+    request, readings = _readings(request, known)
+    verdicts = [judge(request, reading) for reading in readings]
+    waiting = [
+        one.reading for one in verdicts if not one.objection and _waits_for_an_image(request, one.reading)
+    ]
+    verdicts = [verdict for verdict in verdicts if verdict.reading not in waiting]
+    best = best_of(verdicts, must_choose=must_choose, is_proved=bool(known and known.stage == Stage.SETTLED))
+    if not best and waiting and request.options.export:
+        return Choice(request, waiting, Stage.EMPTY)
+    if not best:
+        raise with_advice(request, strongest_objection(verdicts))
+    if not (known and known.stage == Stage.SETTLED):
+        _check_proof(request, best)
+    is_telling = any(verdict.sees_objects or verdict.proof == Proof.SHOWN for verdict in best)
+    is_blank = all(verdict.is_blank for verdict in best)
+    chosen = [verdict.reading for verdict in best]
+    if len(best) > 1 and not is_blank and (is_telling or must_choose):
+        raise ambiguity(chosen)
+    for reading in chosen:
+        if reading.doubt and (reading is chosen[0] or not reading.is_rare):
+            raise reading.doubt
+    stage = Stage.BLANK if is_blank else Stage.EMPTY
+    if is_telling:
+        stage = Stage.OBJECTS if waiting else Stage.SETTLED
+    return Choice(request, chosen + waiting, stage)
 
 
-def choose(request: Request) -> Choice:
-    candidates = fitting_candidates(request)
-    _refuse_twins(candidates)
-    allowed = _allowed_by_values(candidates)
-    is_settled = any(varies(candidate.reading.witness) for candidate in allowed)
-    questions = differences(allowed)
-    can_wait = not is_settled and questions and _CAN_WAIT.issuperset(questions)
-    if len(allowed) > 1 and not can_wait:
-        raise ambiguity(allowed)
-    return Choice(allowed[0].export, _without_doubt(allowed[0].reading), is_settled, questions)
-
-
-def choose_again(request: Request, identity: Hashable) -> Choice:
-    """The reading with that identity, for outputs with other strides or from another input size."""
-    for candidate in fitting_candidates(request):
-        if candidate.reading.identity == identity:
-            return Choice(candidate.export, _without_doubt(candidate.reading))
-    shapes = [output.array.shape for output in request.outputs]
-    raise checks.refusal("outputs", shapes, f"they are not this decoder's model's at {request.model_size}")
+def choose_again(request: Request, known: Knowledge) -> Choice:
+    """The settled reading, for the same model's outputs at the same size, stored in another way."""
+    request, readings = _readings(request, known)
+    return Choice(request, readings[:1], Stage.SETTLED)

@@ -8,70 +8,80 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.catalog import EXPORTS
-from boxdecode.exports.options import SSD_STATEMENTS, STATEMENTS
-from boxdecode.exports.reading import Candidate, Request
+from boxdecode.exports.catalog import exports_meant
+from boxdecode.exports.options import STATEMENTS
+from boxdecode.exports.reading import Reading, Request
 
 _MOST_LISTED = 24
 
 
-def _fitting_shapes(request: Request) -> list[Candidate]:
-    stated = request.options.export
-    names = list(EXPORTS) if stated is None else [checks.choice("export", stated, EXPORTS)]
-    distinct: dict[Hashable, Candidate] = {}
-    for name in names:
-        for reading in EXPORTS[name].read(request):
-            distinct.setdefault(reading.meaning, Candidate(name, reading))
-    return list(distinct.values())
+def _fitting_shapes(request: Request) -> list[Reading]:
+    return [
+        replace(reading, exports=(export.name,), form=form)
+        for export in exports_meant(request.options.export)
+        for form in export.forms
+        for reading in form.read(request)
+    ]
 
 
-def _first_frame(request: Request) -> Request | None:
+def first_frame(request: Request) -> Request | None:
     """None unless the outputs could be a batch."""
-    batches = {output.array.shape[0] if output.array.ndim >= 3 else 1 for output in request.outputs}
-    if len(batches) != 1 or batches == {1}:
+    shapes = [output.array.shape for output in request.outputs]
+    batches = {shape[:1] for shape in shapes}
+    if len(batches) != 1 or batches <= {(), (0,), (1,)} or max(map(len, shapes)) < 3:
         return None
-    return replace(request, outputs=[replace(output, array=output.array[:1]) for output in request.outputs])
+    return replace(request, given=[one and replace(one, array=one.array[:1]) for one in request.given])
 
 
 def _no_fit(request: Request) -> BoxDecodeError:
     shapes = ", ".join(f"{output.key!r}: {output.array.shape}" for output in request.outputs[:_MOST_LISTED])
-    if export := request.options.export:
-        rule = f'export="{export}" expects {EXPORTS[export].expects}'
-    else:
-        rule = "no export fits; name one to learn why"
-    return BoxDecodeError("outputs", f"got {shapes} for a model of {request.model_size}; {rule}")
+    rule = "no export fits; name one to learn why"
+    if request.options.export:
+        exports = exports_meant(request.options.export)
+        rule = "; ".join(
+            f"{export.name} has {', or '.join(dict.fromkeys(form.expects for form in export.forms))}"
+            for export in exports
+        )
+    return BoxDecodeError("outputs", f"got {shapes} for a model_size of {request.model_size}; {rule}")
 
 
-def _as_stated(candidates: list[Candidate], name: str, stated: Any) -> list[Candidate]:
+def _as_stated(readings: list[Reading], name: str, stated: Any) -> list[Reading]:
     # To say that something is absent agrees with a reading that has no such thing.
     default: Any = False if stated is False else None
-    offered = [candidate.reading.choices.get(name, default) for candidate in candidates]
+    offered = [reading.choices.get(name, default) for reading in readings]
     agreeing = [
-        candidate
-        for candidate, value in zip(candidates, offered, strict=True)
+        reading
+        for reading, value in zip(readings, offered, strict=True)
         if value is stated or np.array_equal(value, stated)
     ]
     if agreeing:
         return agreeing
-    found = " or ".join(dict.fromkeys(str(value) for value in offered if value is not None))
+    usual = [
+        value for reading, value in zip(readings, offered, strict=True) if not reading.is_rare
+    ] or offered
+    found = " or ".join(dict.fromkeys(str(value) for value in usual if value is not None))
     rule = f"the outputs give {found}" if found else "it does not apply to these outputs, so leave it out"
     raise checks.refusal(name, str(stated) if isinstance(stated, str) else stated, rule)
 
 
-def _with_class_count(candidates: list[Candidate], count: int) -> list[Candidate]:
-    return [one for one in candidates if one.reading.choices["num_classes"] in (None, count)]
+def _distinct(readings: list[Reading]) -> list[Reading]:
+    """Of those that mean the same, the first that is not rare."""
+    distinct: dict[Hashable, Reading] = {}
+    for reading in sorted(readings, key=lambda reading: reading.is_rare):
+        first = distinct.setdefault(meaning := reading.meaning, reading)
+        if reading.export not in first.exports:
+            distinct[meaning] = replace(first, exports=first.exports + reading.exports)
+    return list(distinct.values())
 
 
-def fitting_candidates(request: Request) -> list[Candidate]:
-    """At least one."""
-    candidates = _fitting_shapes(request)
-    if not candidates and (frame := _first_frame(request)):
-        candidates = _fitting_shapes(frame)
-    if not candidates:
+def fitting_readings(request: Request) -> tuple[Request, list[Reading]]:
+    """At least one; and the request that they are of, which for a batch is its first frame."""
+    readings = _fitting_shapes(request)
+    if not readings and (frame := first_frame(request)) and (readings := _fitting_shapes(frame)):
+        request = frame
+    if not readings:
         raise _no_fit(request)
-    for name in (*STATEMENTS, *SSD_STATEMENTS):
+    for name in STATEMENTS:
         if (stated := getattr(request.options, name)) is not None:
-            candidates = _as_stated(candidates, name, stated)
-    if names := request.options.names:  # Only a hint, because they may skip ids or name a background.
-        return _with_class_count(candidates, len(names)) or candidates
-    return candidates
+            readings = _as_stated(readings, name, stated)
+    return request, _distinct(readings)

@@ -1,0 +1,82 @@
+"""What all forms share, and the export that is a list of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from boxdecode import checks
+from boxdecode.exports.options import LOGITS, PROBABILITIES
+from boxdecode.exports.reading import Reading, Request
+from boxdecode.transform import Resize
+
+PIXELS = ("unit", "raw", "bgr", "signed", "imagenet")
+END_TO_END = {"nms_iou_threshold": None, "multi_label": True}  # for a head that gives one box an object
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """One way in which a model's outputs may come, with its publisher's defaults."""
+
+    iou: float | None
+    scores: str | None = PROBABILITIES  # None where both kinds occur
+    resize: Resize | str = Resize.LETTERBOX
+    class_agnostic: bool = False
+    multi_label: bool = False
+    rare: bool = False  # It is read only if the values speak for it, or if no other form fits.
+
+    def __post_init__(self) -> None:
+        if self.iou is not None:
+            checks.fraction("iou", self.iou)
+        if self.scores is not None:
+            checks.choice("scores", self.scores, (LOGITS, PROBABILITIES))
+        checks.choice("resize", self.resize, Resize)
+        for name in ("class_agnostic", "multi_label", "rare"):
+            checks.flag(name, getattr(self, name))
+
+    def read(self, request: Request) -> Iterator[Reading]:
+        """Every reading that fits the shapes."""
+        raise NotImplementedError
+
+    @property
+    def expects(self) -> str:
+        """Its tensors, for a refusal."""
+        raise NotImplementedError
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Its defaults, by field of `Params`."""
+        return {
+            "nms_iou_threshold": self.iou,
+            "resize": Resize(self.resize),
+            "class_agnostic": self.class_agnostic,
+            "multi_label": self.multi_label,
+        }
+
+
+@dataclass(frozen=True)
+class Export:
+    """The forms that one exporter or runtime returns. Give it to a `Decoder` as `export`.
+
+    Args:
+        name: what `decoder.export` and refusals call it.
+        forms: `Rows` and `Heads`. The outputs may be in any one of them.
+        pixels: what the model is fed, by the names of the command's `--pixels`; None if that varies.
+
+    Example:
+        >>> import boxdecode as bd
+        >>> ours = bd.Export("ours", [bd.Rows("class score y1 x1 y2 x2", iou=None, normalized=True)])
+    """
+
+    name: str
+    forms: Sequence[Form]
+    pixels: str | None = "unit"
+
+    def __post_init__(self) -> None:
+        forms = checks.items("forms", self.forms, "a list of Rows or Heads")
+        if not forms or not all(isinstance(form, Form) for form in forms):
+            raise checks.refusal("forms", self.forms, "give a list of Rows or Heads")
+        if not isinstance(self.name, str):
+            raise checks.refusal("name", self.name, "give a string")
+        if self.pixels is not None:
+            checks.choice("pixels", self.pixels, PIXELS)
+        object.__setattr__(self, "forms", forms)

@@ -1,0 +1,246 @@
+"""Whether decoded boxes are a detector's.
+
+Read rightly, a trained detector agrees with itself: few anchors see an object, their boxes lie in the
+frame and around their own cells, and neighbouring cells point at the same box.
+"""
+
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+
+import numpy as np
+
+from boxdecode.checks import Array, Size
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.forms.grids import level_grids
+from boxdecode.exports.matching.numbers import SURELY_PIXELS, Objections
+from boxdecode.exports.matching.trial import ENOUGH, LEADERS, Decoded, Trial, correlation
+from boxdecode.exports.options import LOGITS
+from boxdecode.exports.reading import Kind
+from boxdecode.params import ScoreActivation
+from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.profiles.box_formats import CENTRE_AND_SIZE, box_terms
+
+# How far apart neighbouring cells put an object's box, in cells. Real heads mostly give under 0.2, and
+# up to 0.6 on a blur that fills the frame. A wrong formula gives about 1, as each box moves with its cell.
+_CONVERGENT, _DIVERGENT = 0.35, 0.75
+_FEW = 3  # anchors, of which one or two may be odd
+
+
+class Proof(IntEnum):
+    NONE = 0  # Nothing speaks against the reading.
+    LIKELY = 1  # Something speaks for it.
+    SHOWN = 2  # Its boxes agree with their cells, which no other formula would make them do.
+
+
+def _field(trial: Trial, word: str = "box") -> str:
+    return (trial.reading.columns(word) or trial.reading.columns("score"))[0].output.field
+
+
+def _share(holds: Array) -> float:
+    """Of the rows for which it holds along both axes; all, if there are none."""
+    return float(holds.all(axis=-1).mean()) if len(holds) else 1
+
+
+def _in_frame(low: Array, high: Array, frame: Size) -> Array:
+    slack = np.maximum(np.array(frame) / 4, 32)
+    inside: Array = (low >= -slack) & (high <= slack + frame)
+    return inside
+
+
+def _witnesses(trial: Trial) -> Array:
+    """The anchors whose boxes count. Where boxes are decoded already, that is all that have one."""
+    decoded = trial.decoded
+    if trial.reading.kind == Kind.HEADS:
+        return np.arange(decoded.objects if decoded.objects >= _FEW or trial.is_a_networks else 0)
+    is_listed = decoded.scores > 0 if trial.reading.kind == Kind.SELECTION else True
+    return np.flatnonzero(decoded.boxes.any(axis=1) & is_listed)
+
+
+def _drift(decoded: Decoded, leader: int) -> float | None:
+    """How far the box moves for a step of one cell: along the worse axis, to the better neighbour.
+
+    None unless it has neighbours along both inside its box, since only those see the same object.
+    """
+    places, steps = decoded.cells
+    apart = np.abs(places - places[leader]) / steps[leader]
+    near = np.flatnonzero((apart[:, 0] < 2) & (apart[:, 1] < 2))
+    is_inside = (np.abs(places[near] - decoded.centres[leader]) < decoded.sizes[leader] / 2).all(axis=1)
+    near = near[is_inside & (np.abs(steps[near] / steps[leader] - 1) < 0.35)]
+    points = decoded.centres if decoded.has_priors else decoded.boxes  # A prior's size may be unknown.
+    moves = np.abs(points[near] - points[leader]).max(axis=1) / steps[leader]
+    lines = [(apart[near, axis] > 0.5) & (apart[near, 1 - axis] < 0.25) for axis in (0, 1)]
+    if not all(line.any() for line in lines):
+        return None
+    return max(float((moves[line] / apart[near[line], axis]).min()) for axis, line in enumerate(lines))
+
+
+def divergence(decoded: Decoded, leaders: int) -> tuple[float, int]:
+    """The lower quartile of the drifts of that many leaders, and how many of them have one."""
+    drifts = [_drift(decoded, leader) for leader in range(min(leaders, LEADERS, len(decoded.sites)))]
+    known = [drift for drift in drifts if drift is not None]
+    return float(np.percentile(known, 25)) if known else np.inf, len(known)
+
+
+def _finest_cells(trial: Trial) -> Iterator[Array]:
+    """For decoded anchors: the centres of the first level's cells, in each order that its rows may have."""
+    size, per_cell = trial.request.model_size, trial.reading.per_cell
+    height, width = level_grids(size, trial.reading.levels[0]["box"].length / per_cell)[0]
+    cells = (np.indices((height, width))[::-1].reshape(2, -1).T + 0.5) * size[0] / width
+    yield np.tile(cells, (per_cell, 1))
+    yield np.repeat(cells, per_cell, axis=0)
+
+
+def _offsets_from_cells(trial: Trial) -> Array | None:
+    """If decoded boxes sweep the model's grid: how far they lie from their cells, over their sizes."""
+    decoded = trial.decoded
+    for cells in _finest_cells(trial) if trial.reading.per_cell and trial.is_a_networks else ():
+        first = np.flatnonzero(decoded.sites["x"] < len(cells))
+        own, centres = cells[decoded.sites["x"][first]], decoded.centres[first]
+        for axes in ((0, 1), (1, 0)):
+            if min(correlation(own[:, axis], centres[:, other]) for axis, other in enumerate(axes)) > 0.9:
+                offsets: Array = (centres - own) / np.maximum(decoded.sizes[first], 1e-3)
+                return offsets
+    return None
+
+
+def _there_is_background(trial: Trial) -> Objections:
+    decoded, kind = trial.decoded, trial.reading.kind
+    anchors = sum(level.anchor_count for level in decoded.plan.recipe.levels)
+    # In a crowd, every row that belongs to no cell may see something, though not surely.
+    has_cells = kind == Kind.HEADS or trial.reading.per_cell
+    seeing = decoded.objects if has_cells else np.count_nonzero(decoded.scores >= 0.5)
+    if kind != Kind.SELECTION and anchors >= 3 * ENOUGH and seeing > 0.9 * min(anchors, CAPACITY_LIMIT):
+        yield BoxDecodeError(
+            _field(trial, "classes"), f"read so, {seeing} of its {anchors} anchors see an object"
+        )
+
+
+def _boxes_are_boxes(trial: Trial) -> Objections:
+    decoded, counted = trial.decoded, _witnesses(trial)
+    sizes, centres = decoded.sizes[counted], decoded.centres[counted]
+    if _share(sizes > 0) < (0.5 if len(counted) < ENOUGH else 0.8):
+        yield BoxDecodeError(_field(trial), "read so, many of its boxes have no width or height")
+    is_centred = box_terms(trial.reading.choices.get("box_format") or "") == CENTRE_AND_SIZE
+    are_many = trial.reading.kind != Kind.HEADS and len(np.unique(centres[:500], axis=0)) >= ENOUGH
+    if is_centred and are_many and _share(sizes >= centres) > 0.98:
+        yield BoxDecodeError(_field(trial), "its boxes are corners, not centres and sizes")
+
+
+def _boxes_lie_in_the_frame(trial: Trial) -> Objections:
+    boxes, frame = trial.decoded.boxes[_witnesses(trial)], trial.frame
+    if frame and _share(_in_frame(boxes[:, :2], boxes[:, 2:], frame)) < 2 / 3:
+        if trial.reading.kind == Kind.HEADS:
+            yield BoxDecodeError(_field(trial), f"read so, its boxes lie far outside the model's {frame}")
+        reach = f"x = {np.percentile(boxes[:, 2], 90):.0f} and y = {np.percentile(boxes[:, 3], 90):.0f}"
+        yield BoxDecodeError(
+            "model_size", f"the frame is {frame}, but the boxes of {_field(trial)} reach {reach}"
+        )
+
+
+def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
+    offsets, size = _offsets_from_cells(trial), trial.request.model_size
+    if offsets is None:
+        is_dense = trial.reading.kind == Kind.ANCHORS and trial.reading.per_cell and trial.is_a_networks
+        if is_dense and _share(trial.decoded.centres < np.divide(size, 4)) > 0.95:
+            yield BoxDecodeError(_field(trial), "read so, the boxes of all its cells lie in one corner")
+        return
+    if trial.reading.kind == Kind.SELECTION and trial.request.options.iou == "auto":
+        yield BoxDecodeError(_field(trial), "it has a row for each cell, so nothing has selected them")
+    if np.abs(np.median(offsets, axis=0)).max() > 0.3 or np.median(np.abs(offsets), axis=0).max() > 1:
+        reason = f"its boxes follow the cells of a {size} model, but read so they miss them"
+        yield BoxDecodeError(_field(trial), reason)
+
+
+def _neighbours_agree(trial: Trial) -> Objections:
+    if trial.reading.kind == Kind.HEADS and trial.is_a_networks:
+        gap, count = divergence(trial.decoded, trial.decoded.objects)
+        is_crowded = trial.decoded.objects > len(trial.decoded.sites) / 2
+        # With priors, a large object's centre is too unsure to hold against a reading.
+        is_clear = count >= 2 * _FEW and not trial.decoded.has_priors
+        if is_crowded and gap > _CONVERGENT:
+            reason = "read so, most anchors see an object, and their neighbours do not agree on its box"
+            yield BoxDecodeError(_field(trial, "classes"), reason)
+        if is_clear and gap > _DIVERGENT:
+            yield BoxDecodeError(_field(trial), "read so, neighbouring cells do not agree on an object's box")
+
+
+def _selected_boxes_differ(trial: Trial) -> Objections:
+    decoded, count = trial.decoded, min(trial.decoded.objects, 4 * LEADERS)
+    if (
+        trial.reading.params["nms_iou_threshold"] is None
+        and trial.request.options.iou == "auto"
+        and count >= 8
+    ):
+        boxes, labels = decoded.boxes[:count], decoded.sites["label"][:count]
+        is_near = (np.abs(boxes[:, None] - boxes) < np.tile(decoded.sizes[:count], 2) / 20).all(axis=2)
+        if ((is_near & (labels[:, None] == labels)).sum(axis=1) > _FEW).mean() > 0.5:
+            yield BoxDecodeError(
+                _field(trial), "it is read as needing no NMS, but each object has many boxes"
+            )
+
+
+def _keypoints_lie_in_the_frame(trial: Trial) -> Objections:
+    points, frame = trial.decoded.keypoints, trial.frame
+    if points is None or frame is None:
+        return
+    points = points[: trial.decoded.objects or (LEADERS if trial.is_a_networks else 0)].reshape(-1, 2)
+    if _share(_in_frame(points, points, frame)) < 0.5 or 0 < np.abs(points).max(initial=0) < SURELY_PIXELS:
+        yield BoxDecodeError(
+            _field(trial, "extras"), "read so, its keypoints are not in the units of its boxes"
+        )
+
+
+RULES: tuple[Callable[[Trial], Objections], ...] = (
+    _there_is_background,
+    _boxes_are_boxes,
+    _boxes_lie_in_the_frame,
+    _boxes_lie_on_their_cells,
+    _neighbours_agree,
+    _selected_boxes_differ,
+    _keypoints_lie_in_the_frame,
+)
+
+
+def _keypoints_lie_by_their_boxes(decoded: Decoded, leaders: int) -> bool:
+    if decoded.keypoints is None:
+        return True
+    points = decoded.keypoints[:leaders]
+    centres, sizes = decoded.centres[: len(points), None], decoded.sizes[: len(points), None]
+    return _share((np.abs(points - centres) < sizes).reshape(-1, 2)) > 0.5
+
+
+def _list_proof(trial: Trial) -> Proof:
+    decoded, reading = trial.decoded, trial.reading
+    if reading.kind == Kind.QUERIES:
+        # Without a softmax, no class stands for the background, and so all are low there.
+        is_low = np.median(trial.values("classes").max(axis=1)) < -1
+        is_softmax = reading.params.get("score_activation") == ScoreActivation.SOFTMAX
+        return Proof(reading.choices["scores"] == LOGITS and is_low != is_softmax)
+    listed = _witnesses(trial)
+    if "image_pixels" in reading.choices and trial.frame and len(listed) >= 5 * ENOUGH:
+        reach = np.percentile(decoded.boxes[listed, 2:], 98, axis=0) / trial.frame
+        if np.abs(reach - 1).max() < 0.06:  # So many guesses fill the frame that they were scaled to.
+            return Proof.SHOWN
+    is_best_first = len(listed) > 1 and (np.diff(decoded.sites["x"][listed]) == 1).all()
+    is_centred = box_terms(reading.choices["box_format"]) == CENTRE_AND_SIZE
+    may_be_corners = is_centred and _share(decoded.sizes[listed] >= decoded.centres[listed]) == 1
+    return Proof(bool(is_best_first and not may_be_corners and not reading.choices.get("image_pixels")))
+
+
+def proof(trial: Trial) -> Proof:
+    """For a reading that no rule objects to."""
+    decoded, kind = trial.decoded, trial.reading.kind
+    if kind in (Kind.SELECTION, Kind.QUERIES):
+        return _list_proof(trial)
+    leaders = min(decoded.objects or LEADERS, LEADERS)
+    if kind == Kind.ANCHORS:
+        is_shown = _offsets_from_cells(trial) is not None
+    else:
+        boxes = decoded.boxes[:leaders]
+        is_inside = _share(_in_frame(boxes[:, :2], boxes[:, 2:], trial.request.model_size)) > 2 / 3
+        gap, count = divergence(decoded, leaders)
+        is_shown = trial.is_a_networks and is_inside and gap < _CONVERGENT and 3 * count >= leaders
+    if not (is_shown and _keypoints_lie_by_their_boxes(decoded, leaders)):
+        return Proof.NONE
+    # Proposal networks share their anchors, and differ in how they select.
+    return Proof.SHOWN if decoded.plan.recipe.level_areas is None else Proof.LIKELY

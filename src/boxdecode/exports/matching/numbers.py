@@ -1,0 +1,229 @@
+"""Whether a sample's numbers are of the kinds that a reading takes them for. Nothing is decoded yet."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from boxdecode.checks import Array
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.matching.trial import ENOUGH, Trial, correlation
+from boxdecode.exports.options import LOGITS
+from boxdecode.exports.outputs import Output, lacks_quantization
+from boxdecode.exports.reading import SCORE_WORDS, Kind
+from boxdecode.params import ScoreActivation
+from boxdecode.profiles.box_formats import BOX_LOGITS, SKIPPED, box_columns
+
+Objections = Iterator[BoxDecodeError]
+
+# Real normalised coordinates reach about 1.3. Between these two, the values do not tell.
+SURELY_NORMALIZED, SURELY_PIXELS = 1.6, 4
+_SLACK = 0.05  # for a probability that has been through a lower precision
+_COARSEST_SCORE, _COARSEST_BOX = 0.1, 0.04  # steps, as shares of their ranges
+_SPARE = {"one": "all ones", "best": "the best of the classes", "sum": "the sum of the classes"}
+
+
+def _step(output: Output) -> float:
+    """Its quantization's, even if the runtime has dequantized it. 0 if it has none."""
+    if output.array.dtype.kind in "iu":
+        return 0 if output.is_whole else output.quantization.scale
+    return output.lattice_step
+
+
+def _are_probabilities(values: Array, slack: float) -> bool:
+    return bool(values.min(initial=0) >= -slack and values.max(initial=0) <= 1 + slack)
+
+
+def _coordinates(trial: Trial) -> Array:
+    """Of decoded boxes."""
+    words = box_columns(trial.reading.choices["box_format"])
+    values = trial.values("box")
+    return values[:, [word != SKIPPED for word in words]] if SKIPPED in words else values
+
+
+def _quantization_is_known(trial: Trial) -> Objections:
+    ids = trial.reading.columns("class")
+    for part in trial.reading.parts:
+        if part.output.is_whole and part not in ids:
+            yield lacks_quantization(part.output)
+
+
+def _ruined(output: Output, what: str) -> BoxDecodeError:
+    is_stated = output.array.dtype.kind in "iu"
+    reason = f"quantization with a scale of {_step(output):.3g} has destroyed its {what}"
+    if is_stated and _step(output) > 1:
+        reason += " (unless that is the scale's reciprocal)"
+    cause = "one scale is shared by numbers of different ranges, so cut the model before its decode"
+    return BoxDecodeError(
+        f"quantization[{output.key!r}]" if is_stated else output.field, f"{reason}: {cause}"
+    )
+
+
+def steps_are_fine(trial: Trial) -> Objections:
+    reading = trial.reading
+    for part in reading.columns(*SCORE_WORDS) if reading.choices["scores"] != LOGITS else ():
+        step = _step(part.output)
+        is_shared = trial.reading.kind != Kind.HEADS and part.output is reading.levels[0]["box"].output
+        # Else they may be logits, which have no need of fine steps.
+        are_probabilities = is_shared if trial.is_blank else _are_probabilities(trial.values_of(part), step)
+        if step > _COARSEST_SCORE and are_probabilities:
+            yield _ruined(part.output, "scores")
+    if reading.kind != Kind.HEADS and reading.choices["box_format"] != BOX_LOGITS:
+        (boxes,) = reading.columns("box")
+        is_small = 0 < _coordinates(trial).max(initial=0) <= SURELY_PIXELS
+        if _step(boxes.output) > _COARSEST_BOX * (1 if is_small else max(trial.request.model_size)):
+            yield _ruined(boxes.output, "boxes")
+    for part in reading.columns("class"):
+        if _step(part.output) > 1:
+            yield _ruined(part.output, "class ids")
+
+
+def _classes_stay_put(trial: Trial) -> Objections:
+    """A keypoint moves with its box, and a class score does not."""
+    if trial.reading.kind == Kind.ANCHORS and "classes" in trial.reading.levels[0]:
+        across, last = trial.values("box")[:, 0], trial.values("classes").T[-3:]
+        if any(
+            np.count_nonzero(column) > len(column) / 2 and correlation(across, column) > 0.8
+            for column in last
+        ):
+            reason = (
+                f"the last channels of {trial.reading.levels[0]['classes'].output.field} move with its boxes"
+            )
+            yield BoxDecodeError(
+                "task", f"{reason}, as keypoints do; state the task, and the number of keypoints"
+            )
+
+
+def _scores_are_of_their_kind(trial: Trial) -> Objections:
+    parts = trial.reading.columns(*SCORE_WORDS)
+    strays = [
+        part for part in parts if not _are_probabilities(trial.values_of(part), _SLACK + _step(part.output))
+    ]
+    are_few = trial.values_of(parts[0]).size < 5 * ENOUGH  # Then they do not overrule the user.
+    if trial.reading.choices["scores"] != LOGITS:
+        for part in strays:
+            values = trial.values_of(part)
+            value = values.max() if values.max() > 1 + _SLACK else values.min()
+            yield BoxDecodeError(
+                part.output.field, f"its scores are read as probabilities, but one is {value:g}"
+            )
+    elif not (strays or (trial.request.options.scores and are_few)):
+        yield BoxDecodeError(
+            "scores", f"they are read as logits, but all lie in [0, 1] in {parts[0].output.field}"
+        )
+
+
+def _class_ids_are_whole(trial: Trial) -> Objections:
+    for part in trial.reading.columns("class"):
+        ids = trial.values_of(part)
+        if (
+            np.abs(ids - ids.round()).max(initial=0) > _step(part.output) / 2 + 1e-3
+            or ids.min(initial=0) < -1
+        ):
+            yield BoxDecodeError(
+                part.output.field, "it is read as holding class ids, but they are other numbers"
+            )
+
+
+def _units_fit(trial: Trial) -> Objections:
+    reading = trial.reading
+    if reading.kind == Kind.HEADS or reading.choices["box_format"] == BOX_LOGITS:
+        return
+    values, field = _coordinates(trial), reading.levels[0]["box"].output.field
+    reach, is_full = np.abs(values).max(initial=0), np.count_nonzero(values.any(axis=1)) >= ENOUGH
+    if reading.choices["normalized"] and reach > SURELY_PIXELS:
+        yield BoxDecodeError(
+            "normalized", f"the boxes of {field} reach {reach:g}, so they are not normalised"
+        )
+    # A few small boxes do not overrule the user.
+    is_small = 0 < reach <= SURELY_NORMALIZED and (is_full or trial.request.options.normalized is None)
+    if is_small and not reading.choices["normalized"]:
+        yield BoxDecodeError(
+            "normalized", f"the boxes of {field} reach only {reach:g}, so they are not in pixels"
+        )
+
+
+def _spare_channels_are_explained(trial: Trial) -> Objections:
+    """A channel that is not read must be what the form says, or the model does something else with it."""
+    for level in trial.reading.levels:
+        for word in level.keys() & _SPARE.keys():
+            values, classes = trial.values_of(level[word])[:, 0], trial.values_of(level["classes"])
+            slack, step = 2 * _SLACK + _step(level[word].output), _step(level["classes"].output)
+            fits = {
+                "one": (values[trial.values_of(level["box"]).any(axis=1)] >= 1 - slack).all(),
+                "best": np.allclose(values, classes.max(axis=1), 0, 0.01 + _step(level[word].output) + step),
+                # It is made before its terms are rounded.
+                "sum": np.allclose(
+                    values.clip(max=1),
+                    classes.sum(axis=1).clip(max=1),
+                    0,
+                    slack + classes.shape[1] * step / 2,
+                ),
+            }
+            if not fits[word]:
+                yield BoxDecodeError(
+                    level[word].output.field, f"a channel that should be {_SPARE[word]} is not"
+                )
+
+
+def _classes_are_classes(trial: Trial) -> Objections:
+    """With an objectness to mark the background, the classes are trained on objects alone, and never rest."""
+    level = trial.reading.levels[0]
+    if (
+        "classes" not in level
+        or trial.reading.kind not in (Kind.HEADS, Kind.ANCHORS)
+        or not trial.is_a_networks
+    ):
+        return
+    classes, field = trial.probabilities(level["classes"]), level["classes"].output.field
+    if "objectness" in level:
+        if (
+            np.median(classes.max(axis=1)) < 0.01
+            and np.median(trial.probabilities(level["objectness"])) < 0.5
+        ):
+            yield BoxDecodeError(field, "its classes rest on the background, so it has no objectness")
+    elif classes.shape[1] > 1 and not trial.has_background:
+        first, others = classes[:, 0], classes[:, 1:].max(axis=1)
+        is_restless = np.median(others) > 0.05 and np.median(first) < np.median(classes[:, 1:]) / 10
+        if is_restless and not trial.request.options.num_classes:
+            yield BoxDecodeError(field, "its first class behaves as an objectness does")
+        if first.any() and np.array_equal(first, others):
+            yield BoxDecodeError(field, "its first class only repeats the best of the others")
+
+
+def _raw_boxes_are_raw(trial: Trial) -> Objections:
+    """A convolution does not know where its cell is, so numbers that count the cells are decoded."""
+    boxes = trial.reading.levels[0]["box"]
+    if trial.reading.kind == Kind.HEADS and boxes.view.ndim == 3 and len(boxes.values) >= 10 * ENOUGH:
+        places = np.indices(boxes.grid).reshape(2, -1)[:, : len(boxes.values)]
+        columns = boxes.values.T[:2]
+        if all(max(correlation(place, column) for column in columns) > 0.97 for place in places):
+            yield BoxDecodeError(boxes.output.field, "its boxes are decoded already")
+
+
+def _background_wins_a_softmax(trial: Trial) -> Objections:
+    if trial.reading.params.get("score_activation") != ScoreActivation.SOFTMAX:
+        return
+    logits = trial.values("classes")
+    best = logits.max(axis=1)
+    # A crowd may take most queries, but never most priors.
+    is_usual = (logits[:, 0] == best).mean() > 0.5
+    if trial.reading.kind == Kind.QUERIES:
+        is_usual = ((logits[:, -1] == best) & (best > -1)).mean() > 0.05
+    if len(logits) >= ENOUGH and not is_usual:
+        field = trial.reading.levels[0]["classes"].output.field
+        yield BoxDecodeError(field, "it is read through a softmax, but its background class seldom leads")
+
+
+RULES_OF_STORAGE = (_quantization_is_known, steps_are_fine)  # These hold even for a blank sample.
+# From the plainest mistake to the subtlest.
+RULES: tuple[Callable[[Trial], Objections], ...] = (
+    *RULES_OF_STORAGE,
+    _units_fit,
+    _classes_stay_put,
+    _scores_are_of_their_kind,
+    _class_ids_are_whole,
+    _spare_channels_are_explained,
+    _raw_boxes_are_raw,
+    _background_wins_a_softmax,
+    _classes_are_classes,
+)

@@ -1,0 +1,186 @@
+"""A sample as one reading sees it. Every anchor is decoded, by the kernels that will decode the frames."""
+
+from ctypes import sizeof, string_at
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from boxdecode.checks import Array, Size
+from boxdecode.engine import Engine
+from boxdecode.engine.binding import Slot
+from boxdecode.exports.options import LOGITS
+from boxdecode.exports.part import Part
+from boxdecode.exports.planning import plan_reading
+from boxdecode.exports.reading import Reading, Request
+from boxdecode.kernels.job import FIFTH, Site
+from boxdecode.params import Mode, Profile
+from boxdecode.plan import Plan
+from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.transform import Transform
+
+SURE = 0.25  # the score from which an anchor is taken to see an object
+LEADERS = 32  # the best anchors, which are looked at closely
+ENOUGH = 20  # rows, for their statistics to mean something
+_MARGIN = 2**16  # around the model's frame, so that no keypoint is clipped
+_EVERY_ANCHOR = {
+    "detection_threshold": 0,
+    "nms_iou_threshold": None,
+    "multi_label": False,
+    "mode": Mode.GENERAL,
+    "max_detections": LEADERS,
+}
+
+
+def correlation(one: Array, other: Array) -> float:
+    """0 if either is constant, or short."""
+    if len(one) < ENOUGH:
+        return 0
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.corrcoef(one, other)[0, 1]))
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Anchors, best first, with their boxes in model pixels, valid or not."""
+
+    plan: Plan
+    sites: Array  # of `Site`
+    keypoints: Array | None  # (leaders, keypoints, 2)
+
+    @cached_property
+    def boxes(self) -> Array:
+        corners = np.stack([self.sites[side] for side in ("left", "top", "right", "bottom")], axis=1)
+        finite: Array = np.nan_to_num(corners.astype(float), posinf=2**40, neginf=-(2**40))
+        return finite
+
+    @cached_property
+    def centres(self) -> Array:
+        centres: Array = self.boxes[:, :2] + self.sizes / 2
+        return centres
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.subtract(self.boxes[:, 2:], self.boxes[:, :2])
+
+    @property
+    def scores(self) -> Array:
+        return self.sites["score"]
+
+    @property
+    def has_priors(self) -> bool:
+        return self.plan.recipe.levels[0].priors is not None
+
+    @cached_property
+    def objects(self) -> int:
+        """How many of the first are sure."""
+        return int(np.count_nonzero(self.scores >= SURE))
+
+    @cached_property
+    def cells(self) -> tuple[Array, Array]:
+        """For raw heads: each anchor's own place, and how far it is to the next, in model pixels."""
+        places, steps = np.zeros((len(self.sites), 2)), np.zeros(len(self.sites))
+        for number, level in enumerate(self.plan.recipe.levels):
+            here = self.sites["head"] == number
+            x, y, anchor = (self.sites[name][here] for name in ("x", "y", "anchor"))
+            if self.plan.params.profile == Profile.SSD_V1 and level.priors is not None:
+                priors = level.priors[(y * level.grid[1] + x) * level.anchors + anchor] * (level.strides * 2)
+                places[here], steps[here] = priors[:, :2], np.sqrt(np.abs(priors[:, 2:].prod(axis=1))) / 3
+            else:
+                places[here], steps[here] = (np.stack([x, y], axis=1) + 0.5) * level.strides, level.strides[0]
+        return places, steps
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What the judge may ask about one reading of a sample. Each answer is worked out when it is needed."""
+
+    request: Request
+    reading: Reading
+
+    @cached_property
+    def _arrays(self) -> tuple[Any, ...]:
+        return tuple(output and output.array for output in self.reading.taken or self.request.given)
+
+    @cached_property
+    def _rows(self) -> int | None:
+        """Of a list, those in use."""
+        reading = self.reading
+        if reading.given_rows is None:
+            return None
+        return reading.ending.rows(self._arrays, reading.given_rows) if reading.ending else reading.given_rows
+
+    def values_of(self, part: Part) -> Array:
+        """With a row for each anchor in use."""
+        return part.values[: self._rows]
+
+    def values(self, word: str) -> Array:
+        """Of the finest level."""
+        return self.values_of(self.reading.levels[0][word])
+
+    def probabilities(self, part: Part) -> Array:
+        values = self.values_of(part)
+        return (1 + np.tanh(values / 2)) / 2 if self.reading.choices["scores"] == LOGITS else values
+
+    @property
+    def has_background(self) -> bool:
+        """Whether one of the classes stands for it."""
+        return self.reading.profile == Profile.SSD_V1
+
+    @cached_property
+    def is_blank(self) -> bool:
+        """Then it shows nothing."""
+        if self._rows is not None and self._rows < 2:
+            return not self.values("box").any()
+        return all(part.output.is_constant or self._is_made(part) for part in self.reading.parts)
+
+    def _is_made(self, part: Part) -> bool:
+        return part.output.index >= len(self.request.given)
+
+    @cached_property
+    def is_a_networks(self) -> bool:
+        """Whether neighbouring cells are alike. Noise and hand-made boxes are no evidence either way."""
+        boxes = self.reading.levels[0]["box"]
+        values = self.values_of(boxes)
+        if values.any(axis=1).mean() < 0.5 if len(values) else True:
+            return False
+        # Neighbours lie one row apart, or as many as a cell has anchors.
+        gaps = (
+            [boxes.view.shape[2]] if boxes.view.ndim == 4 else [1, 3, 4, 6][: 4 if boxes.grid[0] == 1 else 1]
+        )
+        columns = values.T[:: max(values.shape[1] // 8, 1)]
+        return any(np.median([correlation(one[gap:], one[:-gap]) for one in columns]) > 0.3 for gap in gaps)
+
+    @property
+    def frame(self) -> Size | None:
+        """What the boxes should lie in, if that is known."""
+        return (
+            self.request.image_size if self.reading.choices.get("image_pixels") else self.request.model_size
+        )
+
+    @cached_property
+    def decoded(self) -> Decoded:
+        plan, wiring = plan_reading(self.request, self.reading, _EVERY_ANCHOR)
+        anchors = min(sum(level.anchor_count for level in plan.recipe.levels), CAPACITY_LIMIT)
+        # Keypoints are published for the leaders alone, and masks not at all.
+        specs = [
+            replace(spec, shape=(anchors, *spec.shape[1:])) if len(spec.shape) < 3 else spec
+            for spec in plan.outputs
+        ]
+        plan = replace(plan, params=replace(plan.params, max_detections=anchors))
+        engine = Engine(plan, replace(wiring, outputs=[Slot.like("trial", spec) for spec in specs]))
+        job, buffers = engine.job, tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
+        job.keeps_all, job.clears_tails = True, False
+        if self._rows is not None:
+            job.anchor_limit = self._rows
+        if fault := engine.bind(id(self._arrays), id(buffers)):
+            raise engine.wiring.refusal(fault, engine.binding, self._arrays, buffers)
+        count = engine.select()
+        sites = np.frombuffer(string_at(job.kept.address, count * sizeof(Site)), Site)
+        if not engine.publish_keypoints:
+            return Decoded(plan, sites, None)
+        job.count = min(count, LEADERS)
+        engine.aim(None, Transform((2 * _MARGIN, 2 * _MARGIN), offset=-_MARGIN))
+        engine.publish_keypoints()
+        return Decoded(plan, sites, buffers[FIFTH][: job.count, :, :2] - _MARGIN)
