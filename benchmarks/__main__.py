@@ -9,7 +9,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
 import cv2
 
-from benchmarks import exports, families, heads, process, suppression, sweep
+from benchmarks import exports, families, forms, heads, process, suppression, sweep
 from benchmarks.chart import draw_chart
 from benchmarks.race import run
 
@@ -18,6 +18,7 @@ SUITES = {
     "pose": heads.pose,
     "masks": heads.masks,
     "exports": exports.exports,
+    "forms": forms.forms,
     "calls": exports.calls,
     "families": families.families,
     "rcnn": suppression.rcnn,

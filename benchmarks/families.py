@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.frames import Frame
 from benchmarks.heads import CAPACITIES, MODEL, numpy_peers, race_of
 from boxdecode.profiles.ssd_recipes import SSD_RECIPES
-from boxdecode.profiles.yolov5 import V7_ANCHORS
+from boxdecode.profiles.yolov5 import PUBLISHED_ANCHORS
 from tests.support.exports import fused_tensor
 from tests.support.shared import capture, heads_of
 
@@ -49,7 +49,7 @@ def _with_objectness(form, name, model, export):
         *(THRESHOLD, size, boxes, scores, frame.grids("head"), objectness),
         auxiliary=coefficients if "proto" in data else (),
         basis=frame.basis(),
-        priors=np.float32(V7_ANCHORS) if export == "yolov7" else data.get("anchors"),
+        priors=np.float32(PUBLISHED_ANCHORS["yolov7"]) if export == "yolov7" else data.get("anchors"),
         capacity=CAPACITIES[task],
         searches=_ONE_SEARCH,
     )

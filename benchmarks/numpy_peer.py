@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 f32 = np.float32
-BINS = np.arange(16, dtype=f32)
+BINS = np.arange(17, dtype=f32)
 
 
 @dataclass
@@ -168,10 +168,10 @@ class Peer:
     def distances(self):
         picks, scores, labels = self.candidates()
         sides, cells = self.gather(self.boxes, picks), self.gather(self.cells, picks)
-        if sides.shape[1] == 64:
-            bins = sides.reshape(-1, 4, 16)
+        if (count := sides.shape[1] // 4) > 1:
+            bins = sides.reshape(-1, 4, count)
             weights = np.exp(bins - bins.max(axis=2, keepdims=True))
-            sides = weights @ BINS / weights.sum(axis=2)
+            sides = weights @ BINS[:count] / weights.sum(axis=2)
         centres = cells[:, :2] + 0.5
         boxes = np.concatenate([centres - sides[:, :2], centres + sides[:, 2:]], axis=1) * cells[:, 2:]
         *found, keep = self.suppress(boxes, scores, labels)
