@@ -77,6 +77,7 @@ class Frame:
 
     def decoder(self, model_size, **options):
         quantization = list(self.quantization.values())
+        options = {"iou": 0.45, **options}  # as the peers have it
         return bd.Decoder.from_outputs(self.outputs(), model_size, quantization=quantization, **options)
 
     def contenders(self, heads, options, **params):
@@ -105,7 +106,9 @@ class Frame:
         calls, count = {"execute": execute}, execute()
         save = partial(command.raw_buffers, plan, tensors, params)
         if self.layout != "blocked":
-            options = {"confidence": request.detection_threshold, **options}
+            rules = {"iou": plan.params.nms_iou_threshold or "auto", "multi_label": request.multi_label}
+            options = {"confidence": request.detection_threshold, **rules, **options}
+            options["class_agnostic"] = request.class_agnostic
             options["max_detections"] = request.max_detections
             decoder, outputs = self.decoder(size, **options), self.outputs()
             calls["Decoder"] = lambda: decoder(outputs, image_size=size)

@@ -204,7 +204,7 @@ def test_a_wrong_name_is_caught_by_the_first_real_frame_even_if_it_finds_nothing
 
 def test_rows_that_still_need_nms_get_it_or_are_refused():
     with refused("outputs[0]", "many boxes"):
-        detect([best_rows()], export="ultralytics", end2end=True)
+        detect([best_rows()], export="ultralytics")
     for outputs in (best_rows(), DENSE["DeepStream"][0][0]):
         found = detect([outputs], export="ultralytics", end2end=True, iou=0.45)
         np.testing.assert_allclose(rows(found), rows(FRAME.found), atol=0.01)

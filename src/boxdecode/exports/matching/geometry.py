@@ -127,14 +127,17 @@ def _boxes_are_boxes(trial: Trial) -> Objections:
 
 
 def _boxes_lie_in_the_frame(trial: Trial) -> Objections:
-    boxes, frame = trial.decoded.boxes[_witnesses(trial)], trial.frame
-    if frame and _share(_in_frame(boxes[:, :2], boxes[:, 2:], frame)) < 2 / 3:
-        if trial.reading.kind == Kind.HEADS:
-            yield BoxDecodeError(_field(trial), f"read so, its boxes lie far outside the model's {frame}")
-        reach = f"x = {np.percentile(boxes[:, 2], 90):.0f} and y = {np.percentile(boxes[:, 3], 90):.0f}"
-        yield BoxDecodeError(
-            "model_size", f"the frame is {frame}, but the boxes of {_field(trial)} reach {reach}"
-        )
+    decoded, frame = trial.decoded, trial.frame
+    boxes = decoded.boxes[_witnesses(trial)]
+    if not frame or _share(_in_frame(boxes[:, :2], boxes[:, 2:], frame)) >= 2 / 3:
+        return
+    if trial.reading.kind != Kind.HEADS:
+        x, y = np.percentile(boxes[:, 2:], 90, axis=0)
+        reason = f"the frame is {frame}, but the boxes of {_field(trial)} reach x = {x:.0f} and y = {y:.0f}"
+        yield BoxDecodeError("model_size", reason)
+    # Cells that agree on a box may well see an object that the frame cuts.
+    elif np.abs(boxes).max() > 4 * max(frame) or divergence(decoded, decoded.objects)[0] > _CONVERGENT:
+        yield BoxDecodeError(_field(trial), f"read so, its boxes lie far outside the model's {frame}")
 
 
 def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
@@ -166,11 +169,8 @@ def _neighbours_agree(trial: Trial) -> Objections:
 
 def _selected_boxes_differ(trial: Trial) -> Objections:
     decoded, count = trial.decoded, min(trial.decoded.objects, 4 * LEADERS)
-    if (
-        trial.reading.params["nms_iou_threshold"] is None
-        and trial.request.options.iou == "auto"
-        and count >= 8
-    ):
+    is_stated = trial.request.options.iou != "auto" or trial.request.options.end2end
+    if trial.reading.params["nms_iou_threshold"] is None and not is_stated and count >= 8:
         boxes, labels = decoded.boxes[:count], decoded.sites["label"][:count]
         is_near = (np.abs(boxes[:, None] - boxes) < np.tile(decoded.sizes[:count], 2) / 20).all(axis=2)
         if ((is_near & (labels[:, None] == labels)).sum(axis=1) > _FEW).mean() > 0.5:
