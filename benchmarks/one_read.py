@@ -1,11 +1,12 @@
 """The floor: the time that it takes just to load the cache lines that a decoder must look at."""
 
 import ctypes
+from functools import cache
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from boxdecode.jit.compiler import entry, kernel
+from boxdecode.jit.compiler import compiled, kernel
 from boxdecode.jit.vectors import bytes_at, fold_max, larger, load, view
 
 LINE = 64
@@ -24,6 +25,11 @@ def _largest_byte(table: int, count: int) -> int:
     return fold_max(best, 64)[0]
 
 
+@cache
+def _reader():
+    return compiled(_largest_byte, (), is_entry=True, holds_gil=False)
+
+
 def _runs(array, marks):
     """The address and length of each run of marked lines."""
     start, (low, high) = byte_bounds(array)[0], byte_bounds(marks)
@@ -35,6 +41,6 @@ def _runs(array, marks):
 
 def one_read(pairs):
     """Each pair is an array, and one stored like it that is not zero where the first must be read."""
-    read, runs = entry(_largest_byte), np.concatenate([_runs(*pair) for pair in pairs])
+    read, runs = _reader(), np.concatenate([_runs(*pair) for pair in pairs])
     arguments, kept_alive = (runs.ctypes.data, len(runs)), (runs, [array for array, _ in pairs])
     return lambda _kept_alive=kept_alive: read(*arguments)

@@ -16,7 +16,7 @@ import boxdecode as bd
 from benchmarks.frames import Frame
 from benchmarks.race import microseconds
 from benchmarks.sweep import resized
-from boxdecode.decoding.onnx_model import OnnxModel
+from boxdecode.sources.onnx_model import OnnxModel
 from tests.support.boxes import BOX_SETS
 from tests.support.shared import ROOT, capture, heads_of, shared_path
 

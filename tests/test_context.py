@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
-from boxdecode.jit import compiler
+from boxdecode.abi.library import load_kernel
 from tests.support.scenarios import CASES, encoded, random_scenario, rcnn_scenario, rcnn_tensors
 from tests.support.small import refused
 from tests.support.storage import LAYOUTS, guarded_bytes, guarded_like, store
@@ -153,7 +153,7 @@ def peak_bytes(work):
 
 def test_execute_neither_allocates_nor_compiles_nor_starts_a_thread():
     def compilations_and_threads():
-        misses = compiler._entry.cache_info().misses, compiler._routine.cache_info().misses
+        misses = load_kernel.cache_info().misses
         return misses, threading.active_count()
 
     settings = {"detection_threshold": 0, "max_detections": 4000, "rcnn_per_level_topk": 1000}

@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 
 import boxdecode as bd
 from boxdecode.results.coco import run_lengths
-from boxdecode.results.masks import MaskCrop
+from boxdecode.results.mask_crops import MaskCrop
 from tests.support.small import detect, refused
 
 MODEL = (64, 48)

@@ -96,7 +96,7 @@ from boxdecode.cli import main
 from boxdecode.jit import compiler
 from tests.support.scenarios import CASES, random_scenario
 main(["warm", "--dtype", "int8", "--dtype", "bfloat16"])
-compiler._compile, rng = None, numpy.random.default_rng(0)
+compiler.compiled, rng = None, numpy.random.default_rng(0)
 for case in CASES * 3:
     random_scenario(rng, *case, ["int8", "bfloat16"]).execute()
 print(bd.nms([[0, 0, 1, 1]], [1]))

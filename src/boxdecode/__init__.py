@@ -4,9 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from boxdecode import wire as wire
-    from boxdecode.context import ExecutionContext as ExecutionContext
-    from boxdecode.decoder import Decoder as Decoder
+    from boxdecode.decoder.decoder import Decoder as Decoder
+    from boxdecode.engine.context import ExecutionContext as ExecutionContext
     from boxdecode.errors import BoxDecodeError as BoxDecodeError
     from boxdecode.exports.forms.form import Export as Export
     from boxdecode.exports.forms.heads import Heads as Heads
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
     from boxdecode.params import Profile as Profile
     from boxdecode.params import ScoreActivation as ScoreActivation
     from boxdecode.params import Task as Task
-    from boxdecode.plan import Plan as Plan
-    from boxdecode.plan import check_inference as check_inference
+    from boxdecode.planning.plan import Plan as Plan
+    from boxdecode.planning.plan import check_inference as check_inference
     from boxdecode.results.detections import Detections as Detections
     from boxdecode.results.drawing import draw as draw
     from boxdecode.suppression import nms as nms
@@ -33,8 +32,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `boxdecode --help` does not wait for NumPy and Numba.
 _MODULES = {
-    "context": ["ExecutionContext"],
-    "decoder": ["Decoder"],
+    "engine.context": ["ExecutionContext"],
+    "decoder.decoder": ["Decoder"],
     "results.detections": ["Detections"],
     "results.drawing": ["draw"],
     "errors": ["BoxDecodeError"],
@@ -43,7 +42,7 @@ _MODULES = {
     "exports.forms.rows": ["Rows"],
     "images": ["letterbox"],
     "params": ["Head", "Mode", "Params", "Profile", "ScoreActivation", "Task"],
-    "plan": ["Plan", "check_inference"],
+    "planning.plan": ["Plan", "check_inference"],
     "suppression": ["nms"],
     "tensors.packing": ["pack", "unpack"],
     "tensors.quantization": ["Quantization"],

@@ -8,13 +8,23 @@ from typing import Any
 import numpy as np
 
 from boxdecode import checks
+from boxdecode.abi.library import load_kernel
+from boxdecode.abi.overlaps import (
+    INDEX_BITS,
+    INDEX_MASK,
+    OUT_OF_ORDER,
+    SHORT,
+    SORT_LANES,
+    UNSORTED,
+    UNUSUAL,
+    BoxList,
+    Column,
+    new_suppressor,
+    rounded_threshold,
+)
+from boxdecode.abi.spans import blank_span, span
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.jit.compiler import entry, routine
-from boxdecode.jit.structs import blank_span, span
-from boxdecode.kernels import box_list
-from boxdecode.kernels.box_list import INDEX_BITS, INDEX_MASK, OUT_OF_ORDER, UNSORTED, UNUSUAL, Column
-from boxdecode.kernels.nms import new_suppressor, rounded_threshold
 from boxdecode.tensors.arrays import as_array
 
 BOX_LIMIT = 2**INDEX_BITS
@@ -25,12 +35,12 @@ _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 class _Scratch:
     def __init__(self, capacity: int = _SMALL) -> None:
         self.keys = np.empty(capacity, np.int64)
-        self.prefixes = [self.keys[:count] for count in range(box_list.SHORT + 1)]  # Slicing takes a while.
-        self._state = box_list.BoxList(
+        self.prefixes = [self.keys[:count] for count in range(SHORT + 1)]  # Slicing takes a while.
+        self._state = BoxList(
             suppressor=new_suppressor(capacity, 0),
-            suppress=routine(box_list.suppress),
+            suppress=load_kernel("suppress"),
             keys=span(self.keys),
-            spare=blank_span(np.int64, box_list.SHORT + box_list.SORT_LANES),
+            spare=blank_span(np.int64, SHORT + SORT_LANES),
             array_type=id(np.ndarray),
             none=id(None),
             boxes=Column(id(np.float32), id(np.float64)),
@@ -38,7 +48,7 @@ class _Scratch:
             labels=Column(id(np.int32), id(np.int64)),
         )
         self.address = addressof(self._state)
-        self.begin, self._finish = entry(box_list.begin, release_gil=False), entry(box_list.finish)
+        self.begin, self._finish = load_kernel("begin"), load_kernel("finish")
         self.set_iou(0.0)
 
     def set_iou(self, iou: float) -> None:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxdecode import checks
+from boxdecode.abi.job import LEVELS
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.kernels.select import LEVELS
+from boxdecode.families.rcnn import QUOTA_LIMIT
 from boxdecode.planning.admission import CAPACITY_LIMIT
-from boxdecode.profiles.rcnn import QUOTA_LIMIT
 from boxdecode.tensors.packing import as_bytes
 
 _KEYPOINTS, _MASK = 17, (160, 160)

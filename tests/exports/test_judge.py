@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
-from boxdecode.decoding import case
+from boxdecode.decoder import case
 from boxdecode.exports.catalog import EXPORTS
 from tests.support.forms import MODEL, Frame, dense_forms, example, filled, side_by_side
 from tests.support.shared import capture, heads_of, shared_path
@@ -241,6 +241,6 @@ def test_a_huge_broadcast_output_is_refused_or_decoded():
 
 
 def test_many_tensors_are_refused_without_trying_them_in_every_role(monkeypatch):
-    monkeypatch.setattr("boxdecode.exports.forms.grids.as_grid", None)
+    monkeypatch.setattr("boxdecode.exports.forms.pyramids.as_grid", None)
     with refused("outputs"):
         bd.Decoder.from_outputs([np.zeros((1, 8, 8, 4), np.float32)] * 200, (64, 64))

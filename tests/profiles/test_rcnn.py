@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
-from boxdecode.profiles.rcnn import GRIDS, anchor_sizes
+from boxdecode.families.rcnn import GRIDS, anchor_sizes
 from tests.support import reference
 from tests.support.exports import nchw
 from tests.support.scenarios import rcnn_scenario, rcnn_tensors

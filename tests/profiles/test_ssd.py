@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
-from boxdecode.profiles.ssd_recipes import SSD_RECIPES
+from boxdecode.families.ssd_recipes import SSD_RECIPES
 from tests.support.exports import nchw
 from tests.support.shared import capture
 from tests.support.small import decode, detect, refused

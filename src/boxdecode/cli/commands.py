@@ -28,7 +28,7 @@ def boxdecode() -> None:
 @decoder_flags
 def decode(**arguments: Any) -> None:
     """Decode saved tensors: an .npz, some .npy files, or raw device buffers."""
-    from boxdecode.cli.decoding import decode_files
+    from boxdecode.cli.decode_command import decode_files
 
     decode_files(**arguments)
 
@@ -43,7 +43,7 @@ def decode(**arguments: Any) -> None:
 @decoder_flags
 def run(**arguments: Any) -> int:
     """Run an ONNX model on photos, or folders of photos."""
-    from boxdecode.cli.running import run_model
+    from boxdecode.cli.run_command import run_model
 
     return run_model(**arguments)
 
@@ -54,7 +54,7 @@ def run(**arguments: Any) -> int:
 @decoder_flags
 def inspect(**arguments: Any) -> int:
     """Explain the outputs of an ONNX model or a capture, and point out likely mistakes."""
-    from boxdecode.cli.inspecting import inspect_files
+    from boxdecode.cli.inspect_command import inspect_files
 
     return inspect_files(**arguments)
 
@@ -63,14 +63,14 @@ def inspect(**arguments: Any) -> int:
 @click.option("--dtype", "dtypes", multiple=True, type=_DTYPE, help="Only these.  [default: all]")
 def warm(dtypes: tuple[str, ...]) -> None:
     """Compile every kernel into the cache, as when building a device image."""
+    from boxdecode.abi.library import kernel_variants, load_kernel
     from boxdecode.cli.report import with_progress
-    from boxdecode.engine.warming import compile_steps
     from boxdecode.jit.cache import writable_folder
 
     folder = writable_folder()
     if folder is None:
         raise click.ClickException("no cache folder can be written; set NUMBA_CACHE_DIR to one of your own")
-    steps = compile_steps(dtypes or _DTYPES)
+    steps = kernel_variants(dtypes or _DTYPES)
     for step in with_progress(steps, "Compiling"):
-        step()
+        load_kernel(*step)
     click.echo(f"{len(steps)} kernels are ready, and cached in {folder}")

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from boxdecode.checks import Array
-from boxdecode.decoder import Decoder
-from boxdecode.decoding.onnx_model import OnnxModel
+from boxdecode.decoder.decoder import Decoder
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import EXPORTS
 from boxdecode.images import letterbox
+from boxdecode.sources.onnx_model import OnnxModel
 from boxdecode.transform import Transform
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

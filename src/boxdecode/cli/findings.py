@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxdecode.checks import BYTE_LIMIT, Array
-from boxdecode.decoder import Decoder
+from boxdecode.decoder.decoder import Decoder
 from boxdecode.planning.admission import CAPACITY_LIMIT
 from boxdecode.results.detections import Detections
 from boxdecode.tensors.dtypes import DTYPES, is_quantized

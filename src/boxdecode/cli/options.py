@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from boxdecode.cli.captures import read_arrays
-from boxdecode.cli.files import read_labels
+from boxdecode.sources.captures import read_arrays
+from boxdecode.sources.files import read_labels
 
 _ARRAY_FLAGS = ("anchors", "priors")
 

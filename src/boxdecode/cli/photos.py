@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from boxdecode.cli.files import file_identity
 from boxdecode.errors import BoxDecodeError
+from boxdecode.sources.files import file_identity
 
 _PHOTO_FORMATS = "avif bmp gif heic jfif jpeg jpg pgm png ppm tif tiff webp"
 _PICTURE_ENDING = ".detections.png"

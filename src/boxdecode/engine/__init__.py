@@ -1,5 +1,1 @@
-"""Join a plan to the kernels. `ExecutionContext` and `Decoder` both run frames through `Engine`."""
-
-from boxdecode.engine.runner import Engine
-
-__all__ = ["Engine"]
+"""Run a plan: reserve its scratch, and hand each frame to the kernels."""

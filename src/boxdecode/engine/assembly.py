@@ -5,42 +5,38 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.abi.binding import Binding, View
+from boxdecode.abi.job import BATCH, CLASS_LANES, LEVELS, HeadState, Heap, Job, Rule, Site, new_queue
+from boxdecode.abi.library import load_kernel
+from boxdecode.abi.overlaps import new_suppressor, rounded_threshold
+from boxdecode.abi.scanning import Gate, peak_bytes
+from boxdecode.abi.spans import Span, blank_span, part_of, span
+from boxdecode.abi.stages import Pose
 from boxdecode.engine.basis import has_integer_masks
-from boxdecode.engine.fields import new_field, round_up
-from boxdecode.jit.compiler import routine
-from boxdecode.jit.structs import Span, blank_span, part_of, span
-from boxdecode.kernels import nms, scan, scores
-from boxdecode.kernels.bind import Binding, View
-from boxdecode.kernels.gate import Gate
-from boxdecode.kernels.job import Head, Job, Rule, Site
-from boxdecode.kernels.keypoints import Pose
-from boxdecode.kernels.order import Heap, new_queue
-from boxdecode.kernels.peaks import peak_bytes
-from boxdecode.kernels.select import BATCH, LEVELS
+from boxdecode.families.recipe import IN_ORDER, Level
 from boxdecode.params import Mode, ScoreActivation
-from boxdecode.plan import Plan
 from boxdecode.planning.gates import GatePlan
 from boxdecode.planning.memory import suppressor_capacity
-from boxdecode.planning.strips import storage_of
-from boxdecode.profiles.recipe import IN_ORDER, Level
+from boxdecode.planning.plan import Plan
 from boxdecode.tensors import tables
+from boxdecode.tensors.fields import new_field, round_up
 
 
 def _optional_span(array: Any) -> Span[Any]:
     return Span() if array is None else span(array)
 
 
-def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> Head:
+def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> HeadState:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
     unscaled_role = "auxiliary" if has_integer_masks(plan, level) else None
     fields = {
         role: new_field(binding, channels, level.anchors, unscaled=role == unscaled_role)
         for role, channels in level.channels.items()
     }
-    return Head(
+    return HeadState(
         gate=Gate(
             source=part_of(binding.views, View, gate.port.index),
-            scan=routine(scan.scan, storage_of(gate.port)),
+            scan=load_kernel("scan", gate.port.storage),
             strips=span(gate.sweep.strips),
             windows=span(gate.sweep.windows),
             first_anchor=first_anchor,
@@ -71,7 +67,7 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     wanted = np.full(params.num_classes, params.classes is None, np.uint8)
     wanted[list(params.classes or ())] = 1
-    row_length = round_up(recipe.levels[0].channels["scores"].count, scores.CLASS_LANES)
+    row_length = round_up(recipe.levels[0].channels["scores"].count, CLASS_LANES)
     class_cutoff = -math.inf
     if is_sigmoid or recipe.rule in (
         Rule.CLASS,
@@ -85,8 +81,8 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
         "background": -1 if recipe.background is None else recipe.background,
         "wanted": span(wanted),
         "row": span(np.full(row_length, -np.inf, np.float32)),
-        "rescore": None if recipe.rule == Rule.CLASS else routine(scores.rescore),
-        "next_label": routine(scores.next_label) if params.multi_label else None,
+        "rescore": None if recipe.rule == Rule.CLASS else load_kernel("rescore"),
+        "next_label": load_kernel("next_label") if params.multi_label else None,
         "multi_label": params.multi_label,
     }
 
@@ -94,11 +90,11 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
 def _suppression_settings(plan: Plan) -> dict[str, Any]:
     iou, rounds = plan.params.nms_iou_threshold, plan.params.mode == Mode.DEVICE
     assert not isinstance(iou, str)
-    threshold = float(np.float32(iou or 0)) if rounds else nms.rounded_threshold(iou or 0, np.float32)
+    threshold = float(np.float32(iou or 0)) if rounds else rounded_threshold(iou or 0, np.float32)
     suppresses = iou is not None and (rounds or iou < 1)  # Only a rounded IoU can pass 1.
     return {
-        "suppressor": nms.new_suppressor(suppressor_capacity(plan.params, plan.recipe), threshold),
-        "admit": routine(nms.admit) if suppresses else None,
+        "suppressor": new_suppressor(suppressor_capacity(plan.params, plan.recipe), threshold),
+        "admit": load_kernel("admit") if suppresses else None,
         "suppresses": suppresses,
         "class_agnostic": plan.params.class_agnostic,
         "rounds": rounds,
@@ -120,7 +116,7 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         labels=blank_span(np.int32, anchors),
         queue=new_queue(anchors),
         later_labels=Heap(blank_span(np.int64, anchors if params.multi_label else 0)),
-        formula=routine(recipe.formula),
+        formula=load_kernel(recipe.formula),
         terms=blank_span(np.float32, BATCH * heads[0].boxes.count),
         columns=Span() if recipe.columns == IN_ORDER else span(np.array(recipe.columns, np.int32)),
         rounds_boxes=plan.outputs[0].dtype == np.int32,

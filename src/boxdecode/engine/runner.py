@@ -5,17 +5,14 @@ from ctypes import addressof
 from functools import partial
 
 from boxdecode import checks
+from boxdecode.abi.job import Axis
+from boxdecode.abi.library import load_kernel
 from boxdecode.checks import Size
 from boxdecode.engine.assembly import new_job, new_pose
-from boxdecode.engine.binding import Wiring
+from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.jit.compiler import entry
-from boxdecode.kernels.bind import bind
-from boxdecode.kernels.job import Axis
-from boxdecode.kernels.keypoints import publish_keypoints
-from boxdecode.kernels.select import select
 from boxdecode.params import Task
-from boxdecode.plan import Plan
+from boxdecode.planning.plan import Plan
 from boxdecode.transform import Transform, checked_transform
 
 _REMEMBERED_SIZES = 256
@@ -32,12 +29,12 @@ class Engine:
         self._fitted: dict[Size, Transform] = {}
 
         binding, job = addressof(self.binding), addressof(self.job)
-        self.bind: Callable[[int, int], int] = partial(entry(bind, release_gil=False), binding)
-        self.select: Callable[[], int] = partial(entry(select), job)
+        self.bind: Callable[[int, int], int] = partial(load_kernel("bind"), binding)
+        self.select: Callable[[], int] = partial(load_kernel("select"), job)
         self.publish_keypoints: Callable[[], None] | None = None
         if plan.params.task == Task.POSE:
             self._pose = new_pose(plan)
-            self.publish_keypoints = partial(entry(publish_keypoints), job, addressof(self._pose))
+            self.publish_keypoints = partial(load_kernel("publish_keypoints"), job, addressof(self._pose))
 
     def _fit(self, image_size: Size) -> Transform:
         if len(self._fitted) == _REMEMBERED_SIZES:

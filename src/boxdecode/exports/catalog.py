@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from boxdecode import checks
-from boxdecode.exports.forms.anchored import AnchoredHeads
-from boxdecode.exports.forms.detr import Queries
+from boxdecode.exports.forms.anchored_heads import AnchoredHeads
 from boxdecode.exports.forms.form import Export
 from boxdecode.exports.forms.heads import Heads
-from boxdecode.exports.forms.rcnn import ProposalHeads
+from boxdecode.exports.forms.prior_heads import PriorHeads
+from boxdecode.exports.forms.proposal_heads import ProposalHeads
+from boxdecode.exports.forms.queries import Queries
 from boxdecode.exports.forms.rows import Rows
-from boxdecode.exports.forms.ssd import PriorHeads
 from boxdecode.exports.options import LOGITS, PROBABILITIES
 
 

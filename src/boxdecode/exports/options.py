@@ -11,12 +11,12 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Size
+from boxdecode.conventions import checked_box_format
 from boxdecode.errors import BoxDecodeError
+from boxdecode.families.rcnn import QUOTA_LIMIT
+from boxdecode.families.ssd_recipes import SSD_RECIPES
 from boxdecode.params import Mode, Task
 from boxdecode.planning.admission import CLASS_LIMIT, checked_anchors, checked_priors
-from boxdecode.profiles.box_formats import checked_box_format
-from boxdecode.profiles.rcnn import QUOTA_LIMIT
-from boxdecode.profiles.ssd_recipes import SSD_RECIPES
 from boxdecode.transform import Resize
 
 Key = int | str  # of an output

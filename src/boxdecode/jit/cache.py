@@ -28,7 +28,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-_WATCHED = sorted([*_PACKAGE.glob("jit/*.py"), *_PACKAGE.glob("kernels/*.py")])
+_WATCHED = sorted(path for folder in ("abi", "jit", "kernels") for path in (_PACKAGE / folder).rglob("*.py"))
 _SOURCES = _digest(b"".join(path.read_bytes() for path in _WATCHED))
 
 

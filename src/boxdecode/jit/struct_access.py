@@ -15,9 +15,9 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import NativeValue, lower_builtin, unbox
 from numba.np.numpy_support import as_dtype
 
+from boxdecode.abi.spans import Span
 from boxdecode.jit.inline import Memory
 from boxdecode.jit.numba_types import BYTE_POINTER, ConstantType, RoutineType, SpanType, StructType
-from boxdecode.jit.structs import Span
 from boxdecode.jit.values import Value
 
 

@@ -4,57 +4,10 @@ Python would spend longer on this than the decode takes, so the kernel reads Num
 itself. It holds the GIL, and it remembers no address from one call to the next.
 """
 
-import ctypes
-from enum import IntEnum
-
+from boxdecode.abi.binding import Binding, Buffer, Fault
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import U8, Span, struct
 from boxdecode.jit.vectors import address_of, bytes_at
 from boxdecode.kernels import numpy_abi as abi
-
-
-class Fault(IntEnum):
-    NONE = 0
-    COUNT = 1
-    MISMATCH = 2
-    READ_ONLY = 3
-    SAME_BYTES = 4
-    OVERLAP = 5
-
-
-@struct
-class Buffer(ctypes.Structure):
-    """One array of a call. Offsets into `data` count from its lowest address."""
-
-    data: Span[U8]
-    origin: int  # the offset of element zero; negative strides put it above the lowest address
-    scalar_type: int  # 0 where only bytes will do
-    shape: Span[int]
-    strides: Span[int]
-    takes_bytes: bool
-    given_size: int  # Bytes may be longer than `data`.
-
-
-@struct
-class View(ctypes.Structure):
-    """One port's bytes. Several ports may be parts of one input."""
-
-    data: Span[U8]
-    input: int
-    offset: int
-
-
-@struct
-class Binding(ctypes.Structure):
-    views: Span[View]
-    inputs: Span[Buffer]
-    outputs: Span[Buffer]
-    array_type: int
-    byte_type: int
-    signed_byte_type: int
-    # Which buffer a fault concerns, and the one it collides with. Outputs follow inputs.
-    culprit: int
-    other: int
 
 
 @kernel

@@ -4,53 +4,28 @@ For a short list, each step in Python would cost as much as the work, so `begin`
 does it all. A long list's keys are sorted by NumPy, between `begin` and `finish`.
 """
 
-import ctypes
 import math
-from collections.abc import Callable
 
 import numpy as np
 
+from boxdecode.abi.overlaps import (
+    INDEX_MASK,
+    OUT_OF_ORDER,
+    SHORT,
+    SORT_LANES,
+    UNSORTED,
+    UNUSUAL,
+    BoxList,
+    Column,
+)
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import U8, Span, struct
 from boxdecode.jit.vectors import Vector, convert, copy_bytes, load, prefetch, splat, view
 from boxdecode.kernels import numpy_abi as abi
 from boxdecode.kernels.boxes import is_in_range
-from boxdecode.kernels.nms import Suppressor, admit, candidate, forget
+from boxdecode.kernels.nms import admit, candidate, forget
 
-INDEX_BITS = 22  # A key is the top of a float64 score above an index. That holds any float32 exactly.
-INDEX_MASK = 2**INDEX_BITS - 1
-SHORT, SORT_LANES = 128, 16
-# What the kernels return in place of a count
-UNUSUAL, UNSORTED, OUT_OF_ORDER = -1, -2, -3
 _AHEAD = 8
 _EXACT = 2**53  # NMS compares labels as float64.
-
-
-@struct
-class Column(ctypes.Structure):
-    """One argument: a contiguous array of either of two types."""
-
-    narrow_type: int
-    wide_type: int
-    data: Span[U8]
-    is_wide: bool
-
-
-@struct
-class BoxList(ctypes.Structure):
-    suppressor: Suppressor
-    suppress: Callable[["BoxList"], int]
-    keys: Span[int]
-    spare: Span[int]
-    count: int  # of keys
-    narrow_threshold: float
-    wide_threshold: float
-    array_type: int
-    none: int
-    boxes: Column
-    scores: Column
-    labels: Column
-    has_labels: bool
 
 
 @fused

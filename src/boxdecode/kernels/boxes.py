@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from boxdecode.abi.job import DFL_BINS, HeadState, Site
+from boxdecode.abi.spans import F32, Span
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.inline import inline
-from boxdecode.jit.structs import F32, Span
 from boxdecode.jit.vectors import (
     Vector,
     convert,
@@ -19,11 +20,9 @@ from boxdecode.jit.vectors import (
     transpose,
     vector_of,
 )
-from boxdecode.kernels.job import Head, Site
 from boxdecode.kernels.mathematics import HALF, ONE, TWO, ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.read import locate
 
-DFL_BINS = 16
 _COORDINATE_LIMIT, _AREA_LIMIT = 2.0**24, 2.0**31
 _CENTRE_VARIANCE, _SIZE_VARIANCE = ZERO + 0.1, ZERO + 0.2
 
@@ -49,7 +48,7 @@ def _from_centre(site: Site, x: F32, y: F32, width: F32, height: F32) -> None:
 
 
 @fused
-def _from_distances(head: Head, site: Site, distances: Vector) -> None:
+def _from_distances(head: HeadState, site: Site, distances: Vector) -> None:
     x, y = convert(site.x, np.float32) + head.cell_offset, convert(site.y, np.float32) + head.cell_offset
     left, right = (x - distances[0]) * head.x_stride, (x + distances[2]) * head.x_stride
     _from_corners(site, left, (y - distances[1]) * head.y_stride, right, (y + distances[3]) * head.y_stride)
@@ -64,7 +63,7 @@ def _softmax_means(logits: Vector) -> Vector:
 
 
 @kernel
-def distributions(head: Head, site: Site, terms: Span[F32]) -> None:
+def distributions(head: HeadState, site: Site, terms: Span[F32]) -> None:
     _from_distances(head, site, _softmax_means(load(terms, 0, 64)))
 
 
@@ -74,7 +73,7 @@ def _bin_of_each_side(terms: Span[F32], index: int, bins: int) -> Vector:
 
 
 @kernel
-def distributions_of_any_length(head: Head, site: Site, terms: Span[F32]) -> None:
+def distributions_of_any_length(head: HeadState, site: Site, terms: Span[F32]) -> None:
     bins = head.boxes.count // 4
     tops = _bin_of_each_side(terms, 0, bins)
     for index in range(1, bins):
@@ -87,12 +86,12 @@ def distributions_of_any_length(head: Head, site: Site, terms: Span[F32]) -> Non
 
 
 @kernel
-def distances(head: Head, site: Site, terms: Span[F32]) -> None:
+def distances(head: HeadState, site: Site, terms: Span[F32]) -> None:
     _from_distances(head, site, terms)
 
 
 @kernel
-def anchor_multiples(head: Head, site: Site, terms: Span[F32]) -> None:
+def anchor_multiples(head: HeadState, site: Site, terms: Span[F32]) -> None:
     for index in range(4):
         terms[index] = TWO * (sigmoid(terms[index]) if head.is_sigmoid else terms[index])
     x = (terms[0] - HALF + convert(site.x, np.float32)) * head.x_stride
@@ -102,40 +101,40 @@ def anchor_multiples(head: Head, site: Site, terms: Span[F32]) -> None:
 
 
 @kernel
-def offsets_and_log_sizes(head: Head, site: Site, terms: Span[F32]) -> None:
+def offsets_and_log_sizes(head: HeadState, site: Site, terms: Span[F32]) -> None:
     x = (convert(site.x, np.float32) + terms[0]) * head.x_stride
     y = (convert(site.y, np.float32) + terms[1]) * head.y_stride
     _from_centre(site, x, y, math.exp(terms[2]) * head.x_stride, math.exp(terms[3]) * head.y_stride)
 
 
 @kernel
-def centre_and_size(head: Head, site: Site, terms: Span[F32]) -> None:
+def centre_and_size(head: HeadState, site: Site, terms: Span[F32]) -> None:
     """For boxes that arrive decoded, the stride is 1, or the model's size if they are normalised."""
     x, y = terms[0] * head.x_stride, terms[1] * head.y_stride
     _from_centre(site, x, y, terms[2] * head.x_stride, terms[3] * head.y_stride)
 
 
 @kernel
-def corners(head: Head, site: Site, terms: Span[F32]) -> None:
+def corners(head: HeadState, site: Site, terms: Span[F32]) -> None:
     left, top = terms[0] * head.x_stride, terms[1] * head.y_stride
     _from_corners(site, left, top, terms[2] * head.x_stride, terms[3] * head.y_stride)
 
 
 @kernel
-def corner_and_size(head: Head, site: Site, terms: Span[F32]) -> None:
+def corner_and_size(head: HeadState, site: Site, terms: Span[F32]) -> None:
     terms[2], terms[3] = terms[0] + terms[2], terms[1] + terms[3]
     corners(head, site, terms)
 
 
 @kernel
-def centre_and_size_logits(head: Head, site: Site, terms: Span[F32]) -> None:
+def centre_and_size_logits(head: HeadState, site: Site, terms: Span[F32]) -> None:
     for index in range(4):
         terms[index] = sigmoid(terms[index])
     centre_and_size(head, site, terms)
 
 
 @kernel
-def prior_deltas(head: Head, site: Site, terms: Span[F32]) -> None:
+def prior_deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
     priors, prior = head.priors, 4 * ((site.y * head.width + site.x) * head.anchors_per_cell + site.anchor)
     for axis in range(2):
         size = priors[prior + 2 + axis]
@@ -145,7 +144,7 @@ def prior_deltas(head: Head, site: Site, terms: Span[F32]) -> None:
 
 
 @fused
-def _exponential(head: Head, site: Site, terms: Span[F32], channel: int) -> F32:
+def _exponential(head: HeadState, site: Site, terms: Span[F32], channel: int) -> F32:
     if len(head.exponentials):
         offset = locate(head.boxes, site.y, site.x, site.anchor, channel)
         return head.exponentials[head.boxes.source[0].data[offset]]
@@ -153,7 +152,7 @@ def _exponential(head: Head, site: Site, terms: Span[F32], channel: int) -> F32:
 
 
 @kernel
-def anchor_deltas(head: Head, site: Site, terms: Span[F32]) -> None:
+def anchor_deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
     width, height = head.priors[2 * site.anchor], head.priors[2 * site.anchor + 1]
     x = convert(site.x, np.float32) * head.x_stride + terms[0] * width
     y = convert(site.y, np.float32) * head.y_stride + terms[1] * height

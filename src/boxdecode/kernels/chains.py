@@ -1,51 +1,11 @@
 """The boxes that NMS has kept, in chains of blocks. A block is tested with one vector expression."""
 
-import ctypes
-
-import numpy as np
-
+from boxdecode.abi.overlaps import BLOCK_LANES, Chain, Chains, Rectangle
 from boxdecode.jit.compiler import fused
-from boxdecode.jit.structs import I32, Span, blank_span, struct
 from boxdecode.jit.vectors import address_of, any_lane, bytes_at, fill_bytes, larger, load, maximum, minimum
 
-_LANES = 8
-_LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _LABEL, _BLOCK = range(0, 7 * _LANES, _LANES)
+_LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _LABEL, _BLOCK = range(0, 7 * BLOCK_LANES, BLOCK_LANES)
 SUPPRESSED = -1
-
-
-@struct
-class Rectangle(ctypes.Structure):
-    left: float
-    top: float
-    right: float
-    bottom: float
-    area: float  # Rounded apart from the corners in `device` mode, so it need not be their product.
-    label: int
-
-
-@struct
-class Chain(ctypes.Structure):
-    newest: I32  # a box's block and lane, or 0
-    keys: I32  # a bit for each key that was put here
-
-
-@struct
-class Chains(ctypes.Structure):
-    threshold: float
-    table: Span[Chain]
-    blocks: Span[float]
-    links: Span[I32]  # the block after each; block 0 ends a chain
-    used_blocks: int
-
-
-def new_chains(capacity: int, count: int, threshold: float) -> Chains:
-    blocks = capacity // _LANES + min(count, capacity) + 2
-    return Chains(
-        threshold=threshold,
-        table=blank_span(Chain, count),
-        blocks=blank_span(np.float64, blocks * _BLOCK, zeroed=False),
-        links=blank_span(np.int32, blocks),
-    )
 
 
 @fused
@@ -58,13 +18,13 @@ def empty(chains: Chains, count: int) -> None:
 @fused
 def _block_suppresses(chains: Chains, block: int, box: Rectangle) -> bool:
     blocks, at = chains.blocks, block * _BLOCK
-    left = maximum(load(blocks, at + _LEFT, _LANES), box.left)
-    top = maximum(load(blocks, at + _TOP, _LANES), box.top)
-    right = minimum(load(blocks, at + _RIGHT, _LANES), box.right)
-    bottom = minimum(load(blocks, at + _BOTTOM, _LANES), box.bottom)
+    left = maximum(load(blocks, at + _LEFT, BLOCK_LANES), box.left)
+    top = maximum(load(blocks, at + _TOP, BLOCK_LANES), box.top)
+    right = minimum(load(blocks, at + _RIGHT, BLOCK_LANES), box.right)
+    bottom = minimum(load(blocks, at + _BOTTOM, BLOCK_LANES), box.bottom)
     overlap = larger(right - left, 0.0) * (bottom - top)
-    hits = overlap > (load(blocks, at + _AREA, _LANES) + box.area - overlap) * chains.threshold
-    return bool(any_lane(hits) and any_lane(hits & (load(blocks, at + _LABEL, _LANES) == box.label)))
+    hits = overlap > (load(blocks, at + _AREA, BLOCK_LANES) + box.area - overlap) * chains.threshold
+    return bool(any_lane(hits) and any_lane(hits & (load(blocks, at + _LABEL, BLOCK_LANES) == box.label)))
 
 
 @fused
@@ -94,7 +54,7 @@ def append(chains: Chains, chain: Chain, box: Rectangle) -> None:
         chains.used_blocks += 1
         chains.links[chains.used_blocks] = chain.newest >> 3
         fill_bytes(blocks, 8 * _BLOCK * chains.used_blocks, 8 * _BLOCK, 0)  # Empty boxes overlap nothing.
-        slot = chains.used_blocks * _LANES
+        slot = chains.used_blocks * BLOCK_LANES
     chain.newest = slot
     at = (slot >> 3) * _BLOCK + (slot & 7)
     blocks[at + _LEFT], blocks[at + _TOP] = box.left, box.top

@@ -4,53 +4,18 @@ Boxes of about one width and height share a grid, and each cell of it is hashed 
 size's power of four.
 """
 
-import ctypes
 import math
 
 import numpy as np
 
+from boxdecode.abi.overlaps import LEAST_STEP, MOST_STEP, Chain, Chains, Extent, Index, Rectangle
+from boxdecode.abi.spans import Span
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import Span, blank_span, struct
 from boxdecode.jit.vectors import larger, smaller, view
-from boxdecode.kernels.chains import SUPPRESSED, Chain, Chains, Rectangle, any_suppresses, append, empty, walk
+from boxdecode.kernels.chains import SUPPRESSED, any_suppresses, append, empty, walk
 
 _STEP_SHIFT = 53  # from a float64's bits to its step
-_LEAST_STEP, _MOST_STEP = (1023 - 130) // 2, (1023 + 25) // 2  # No box is wider than 2^25.
 _BLOCK_COST, _USUAL_STRAIN = 4, 24  # in cells
-
-
-@struct
-class Extent(ctypes.Structure):
-    """A grid along one axis, and the range of the boxes that it holds."""
-
-    cells_per_pixel: float
-    min_size: float
-    max_size: float
-    min_centre: float
-    max_centre: float
-
-
-@struct
-class Grid(ctypes.Structure):
-    name: int
-    x: Extent
-    y: Extent
-    min_fill: float  # area over width times height
-
-
-@struct
-class Index(ctypes.Structure):
-    chains: Chains
-    grids: Span[Grid]
-    grid_count: int  # 0 until the index is in use
-    cells_per_size: float
-    floor: int  # Smaller sizes count as this step, so that large boxes need not search many tiny cells.
-    strain: int  # how much more the unusual searches have spent on cells than on blocks
-
-
-def new_index(chains: Chains, capacity: int) -> Index:
-    grids = min((_MOST_STEP - _LEAST_STEP + 1) ** 2, capacity)
-    return Index(chains, blank_span(Grid, grids, zeroed=False))
 
 
 @fused
@@ -146,7 +111,7 @@ def build(index: Index, boxes: Span[Rectangle], count: int) -> None:
         floor = index.floor + (1 if index.strain > 0 else -1)
     else:
         floor = _step(boxes[0].right - boxes[0].left, 0) - 3
-    index.floor = min(max(floor, _LEAST_STEP), _MOST_STEP)
+    index.floor = min(max(floor, LEAST_STEP), MOST_STEP)
     index.grid_count = index.strain = 0
     # A cell is a little wider than the reach of a typical search.
     index.cells_per_size = 1 / (24 * max(0.5 - index.chains.threshold / (1 + index.chains.threshold), 0.06))

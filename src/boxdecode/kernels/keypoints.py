@@ -1,30 +1,17 @@
 """Keypoints of the kept boxes."""
 
-import ctypes
 import math
 
 import numpy as np
 
+from boxdecode.abi.job import FIFTH, Axis, Job
+from boxdecode.abi.spans import F32
+from boxdecode.abi.stages import Pose
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import F32, Span, struct
 from boxdecode.jit.vectors import convert, lround, view
-from boxdecode.kernels.job import FIFTH, Axis, Job, read_at
 from boxdecode.kernels.mathematics import ONE, ZERO, sigmoid
 from boxdecode.kernels.publish import to_image
-
-
-@struct
-class Pose(ctypes.Structure):
-    """A coordinate is `(cell * cell_weight + shift + offset * gain) * stride`."""
-
-    cell_weight: F32
-    shift: F32
-    gain: F32
-    keypoints: int
-    channels: int  # of one keypoint: 3, or 2 if it has no visibility
-    is_sigmoid: bool
-    is_in_pixels: bool  # Then the stride is 1, whatever the boxes' is.
-    values: Span[F32]
+from boxdecode.kernels.sites import read_at
 
 
 @fused

@@ -4,15 +4,14 @@ Every path keeps four partial sums, of channels j, j + 4, ..., and folds them in
 same values give the same logits in every layout. Two 8-bit tensors are multiplied in integers, exactly.
 """
 
-import ctypes
-from collections.abc import Callable
-
 import numpy as np
 
+from boxdecode.abi.scanning import ROWS, Storage, Walk
+from boxdecode.abi.spans import F32, Span
+from boxdecode.abi.stages import CHUNK, PARTS, PLANE_PIXELS, Basis
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.cpu import IS_ARM
 from boxdecode.jit.inline import inline
-from boxdecode.jit.structs import F32, U8, Span, struct
 from boxdecode.jit.vectors import (
     Region,
     Vector,
@@ -25,61 +24,13 @@ from boxdecode.jit.vectors import (
     splat,
     store,
 )
-from boxdecode.kernels.gate import Walk
 from boxdecode.kernels.mathematics import ZERO
-from boxdecode.kernels.read import Field, locate
-from boxdecode.kernels.storage import (
-    ROWS,
-    Storage,
-    cut_columns,
-    fetch,
-    fetch_quads,
-    fetch_rows,
-    quad_values,
-    to_values,
-)
+from boxdecode.kernels.read import locate
+from boxdecode.kernels.storage import cut_columns, fetch, fetch_quads, fetch_rows, quad_values, to_values
 
-CHUNK = 16  # channels
-PARTS = 4
 _INTEGER_PARTS = PARTS if IS_ARM else CHUNK // 2
-PLANE_PIXELS = 32
 # With pixels in this order, no sum crosses the middle of a 32-byte register.
 _PAIRED = (0, 4, 1, 5, 2, 6, 3, 7)
-
-
-@struct
-class Product(ctypes.Structure):
-    """How one head's coefficients meet the basis. Heads may differ in dtype."""
-
-    fill: Callable[["Basis", int, int, int, int, Span[F32]], None]
-    is_integer: bool  # Then both are read unscaled, and the logit is scaled instead.
-    basis_scale: F32
-    logit_scale: F32
-
-
-@struct
-class Basis(ctypes.Structure):
-    field: Field
-    width: int
-    height: int
-    x_scale: F32  # basis pixels to a model pixel
-    y_scale: F32
-    walk: int
-    run_width: int  # Pixels are `pitch` bytes apart within each run of this many.
-    pitch: int
-    band_rows: int
-    products: Span[Product]  # by head
-    # One mask's state
-    coefficients: Span[F32]  # padded with zeros to whole vectors, as is `pixel`
-    weights: Span[U8]  # the same, as int16 if they are integers
-    logit_scale: F32
-    bias: int  # what the basis's zero point adds to an integer sum
-    offsets: Span[int]
-    pixel: Span[F32]
-    partials: Span[F32]  # a row for each of the `PARTS`
-    band_logits: Span[F32]  # some rows of its crop
-    band_bytes: Span[U8]
-    saturation: F32  # the least logit whose sigmoid is 1
 
 
 @inline

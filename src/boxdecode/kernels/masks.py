@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from boxdecode.abi.job import BOXES, FIFTH, Job, Site
+from boxdecode.abi.spans import F32
+from boxdecode.abi.stages import BYTE_LANES, CROP_FIELDS, PAINT_LANES, Basis, Sampling
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import F32
 from boxdecode.jit.vectors import (
     any_lane,
     convert,
@@ -23,15 +25,11 @@ from boxdecode.jit.vectors import (
     view,
     where,
 )
-from boxdecode.kernels.job import BOXES, FIFTH, Job, Site, read_at
-from boxdecode.kernels.mask_logits import Basis
 from boxdecode.kernels.mathematics import LOG2_E, ZERO, exp2_lanes, sigmoid
 from boxdecode.kernels.numpy_abi import array_bytes
-from boxdecode.kernels.upsample import CROP_FIELDS, LANES, Sampling, sampled_range
+from boxdecode.kernels.sites import read_at
+from boxdecode.kernels.upsample import sampled_range
 
-BYTE_LANES = 32
-# All masks are made a band of about this many pixels at a time, while that part of the basis is in cache.
-BAND_PIXELS = 1536
 _FULL = ZERO + 255
 _UNDECIDED = 127  # sigmoid(0) * 255, truncated
 _DOUBT = 3e-4  # several times the error of the vector sigmoid, in bytes
@@ -123,7 +121,7 @@ def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> 
         crops[at + 6] = right
         crops[at + 7] = bottom
         crops[at + 8] = total
-        total += (right - left) * (bottom - top) + LANES * (top < bottom)
+        total += (right - left) * (bottom - top) + PAINT_LANES * (top < bottom)
     return total
 
 
@@ -141,4 +139,4 @@ def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
                 site, rest = job.kept[slot], part(logits, start, size - start)
                 _choose(job, basis, site)
                 basis.products[site.head].fill(basis, left, top, right, bottom, rest)
-                store(logits, start + (bottom - top) * (right - left), splat(ZERO, LANES))
+                store(logits, start + (bottom - top) * (right - left), splat(ZERO, PAINT_LANES))

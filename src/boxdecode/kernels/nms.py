@@ -3,42 +3,17 @@
 At first the kept boxes are in a chain for each class. Once one grows long, they move into the index.
 """
 
-import ctypes
-
-import numpy as np
-
+from boxdecode.abi.overlaps import CLASS_CHAINS, Rectangle, Suppressor
 from boxdecode.jit.compiler import fused
-from boxdecode.jit.structs import Span, blank_span, struct
-from boxdecode.kernels.chains import SUPPRESSED, Rectangle, append, empty, new_chains, walk
-from boxdecode.kernels.grids import Index, build, insert, is_strained, new_index, own_cell, suppresses
+from boxdecode.kernels.chains import SUPPRESSED, append, empty, walk
+from boxdecode.kernels.grids import build, insert, is_strained, own_cell, suppresses
 
-_CLASS_CHAINS = 64
 _LONG_CHAIN = 24  # blocks
-
-
-@struct
-class Suppressor(ctypes.Structure):
-    index: Index
-    rectangles: Span[Rectangle]  # the kept ones, then the candidate
-    count: int
-
-
-def new_suppressor(capacity: int, threshold: float) -> Suppressor:
-    chains = new_chains(capacity, max(_CLASS_CHAINS, 1 << (capacity // 8).bit_length()), threshold)
-    return Suppressor(new_index(chains, capacity), blank_span(Rectangle, capacity + 1, zeroed=False))
-
-
-def rounded_threshold(threshold: float, dtype: type[np.floating]) -> float:
-    """The exact IoU above which an IoU rounded to `dtype` exceeds the threshold rounded to it."""
-    if dtype is np.float64:
-        return threshold * (1 + 2.0**-50)
-    rounded = np.float32(threshold)
-    return float(rounded) + float(np.spacing(rounded)) / 2 if threshold else 0.0
 
 
 @fused
 def forget(state: Suppressor) -> None:
-    empty(state.index.chains, _CLASS_CHAINS)
+    empty(state.index.chains, CLASS_CHAINS)
     state.count = state.index.grid_count = 0
 
 
@@ -61,7 +36,7 @@ def admit(state: Suppressor) -> bool:
             insert(index, box, cell)
         is_slow = is_strained(index, state.count)
     else:
-        chain = chains.table[box.label & (_CLASS_CHAINS - 1)]
+        chain = chains.table[box.label & (CLASS_CHAINS - 1)]
         length = walk(chains, chain, box)
         if length == SUPPRESSED:
             return False

@@ -3,47 +3,16 @@
 A candidate is one integer, its rank above its index, so the least comes first and ties need no rule.
 """
 
-import ctypes
-
 import numpy as np
 
+from boxdecode.abi.job import SORT_BINS, SORT_FEW, Heap, Queue
+from boxdecode.abi.spans import F32, Span
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.inline import inline
-from boxdecode.jit.structs import F32, I32, Span, blank_span, struct
 from boxdecode.jit.vectors import Vector, copy_bytes, fill_bytes
 
 EXHAUSTED = 2**63 - 1
-_BINS = 2048
 _SAMPLE = 64
-_FEW = 24  # Insertion sort is quicker than another split.
-
-
-@struct
-class Queue(ctypes.Structure):
-    """`keys` must be filled in order of index: then a run of equal ranks is already sorted."""
-
-    keys: Span[int]
-    spare: Span[int]
-    bins: Span[I32]
-    ends: Span[I32]  # a stack of the ends of the ranges still to be sorted, nearest on top
-    depth: int
-    taken: int
-    ready: int
-
-
-@struct
-class Heap(ctypes.Structure):
-    keys: Span[int]
-    size: int
-
-
-def new_queue(capacity: int) -> Queue:
-    return Queue(
-        keys=blank_span(np.int64, capacity),
-        spare=blank_span(np.int64, capacity),
-        bins=blank_span(np.int32, _BINS + 1),
-        ends=blank_span(np.int32, 2 * capacity // _FEW + 64),
-    )
 
 
 @inline
@@ -107,7 +76,7 @@ def _split(queue: Queue, start: int, end: int, least: int, spread: int) -> None:
     """A stable counting sort on the top bits of the rank. Its groups replace the range on the stack."""
     keys, spare, bins = queue.keys, queue.spare, queue.bins
     shift = 0
-    while spread >> shift >= min(end - start, _BINS):
+    while spread >> shift >= min(end - start, SORT_BINS):
         shift += 1
     last = spread >> shift
     fill_bytes(bins, 0, 4 * (last + 2), 0)
@@ -118,7 +87,7 @@ def _split(queue: Queue, start: int, end: int, least: int, spread: int) -> None:
         bins[slot + 1] += bins[slot]
     top = end
     for slot in range(last, 0, -1):
-        if top - bins[slot - 1] > _FEW and start < bins[slot] < top:
+        if top - bins[slot - 1] > SORT_FEW and start < bins[slot] < top:
             top = queue.ends[queue.depth] = bins[slot]
             queue.depth += 1
     for index in range(start, end):
@@ -135,7 +104,7 @@ def sort_next_range(queue: Queue) -> None:
     keys, start = queue.keys, queue.ready
     while True:
         end = queue.ends[queue.depth - 1] + 0
-        if end - start <= _FEW:
+        if end - start <= SORT_FEW:
             _insertion_sort(keys, start, end)
             break
         least = most = np.int32(keys[start] >> 32)

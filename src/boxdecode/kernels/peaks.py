@@ -1,5 +1,6 @@
 """Find each anchor's *peak*, its best raw score. Most of a frame's time is spent here."""
 
+from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Gate, Storage, Strip, Walk
 from boxdecode.jit.compiler import fused
 from boxdecode.jit.vectors import (
     Region,
@@ -19,26 +20,9 @@ from boxdecode.jit.vectors import (
     store,
     where,
 )
-from boxdecode.kernels.gate import Gate, Strip, Walk
-from boxdecode.kernels.storage import (
-    PROBE_BYTES,
-    PROBE_PERIOD,
-    ROWS,
-    Storage,
-    fetch,
-    fetch_probe,
-    fetch_rows,
-    lowest_key,
-    to_keys,
-    to_probe,
-)
+from boxdecode.kernels.storage import fetch, fetch_probe, fetch_rows, lowest_key, to_keys, to_probe
 
 _PERIODS = PROBE_BYTES // PROBE_PERIOD
-
-
-def peak_bytes(gate: Gate, cells: int) -> int:
-    """The peaks, spare room for one to a cell, and padding for whole vectors."""
-    return 4 * (gate.anchors * (1 + gate.has_background) + cells * (cells < gate.anchors) + 128)
 
 
 @fused

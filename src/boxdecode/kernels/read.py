@@ -1,36 +1,12 @@
 """Read one anchor's channels as float32, from any dtype and layout."""
 
-import ctypes
-from collections.abc import Callable
-
+from boxdecode.abi.scanning import ROWS, Field, Storage
+from boxdecode.abi.spans import F32, Span
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import F32, I32, Span, struct
 from boxdecode.jit.vectors import prefetch, store
-from boxdecode.kernels.bind import View
-from boxdecode.kernels.storage import ROWS, Storage, fetch, fetch_rows, to_values
+from boxdecode.kernels.storage import fetch, fetch_rows, to_values
 
 _WIDE = 16
-
-
-@struct
-class Field(ctypes.Structure):
-    """The channels of a port that play one role, such as the box."""
-
-    source: Span[View]
-    read: Callable[["Field", int, int, int, Span[F32]], None]
-    count: int
-    zero_point: F32
-    scale: F32
-    origin: int
-    # Strided ports, in bytes.
-    row_stride: int
-    column_stride: int
-    anchor_stride: int
-    channel_stride: int
-    # Tiled ports: the terms of `MlaCBlocked`'s offset. Each channel also says how many adjoin it.
-    width: int
-    cell_terms: Span[I32]
-    channel_terms: Span[int]
 
 
 @fused

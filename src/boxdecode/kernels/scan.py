@@ -2,29 +2,14 @@
 
 import numpy as np
 
+from boxdecode.abi.scanning import Gate, Storage
+from boxdecode.abi.spans import U8, Span
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import U8, Span
-from boxdecode.jit.vectors import (
-    Region,
-    Vector,
-    any_lane,
-    convert,
-    lane_bits,
-    load,
-    lowest_bit,
-)
-from boxdecode.kernels.gate import Gate
+from boxdecode.jit.vectors import Region, Vector, any_lane, convert, lane_bits, load, lowest_bit
 from boxdecode.kernels.mathematics import sigmoid
 from boxdecode.kernels.order import make_key
 from boxdecode.kernels.peaks import find_peaks
-from boxdecode.kernels.storage import (
-    Storage,
-    as_raw,
-    from_keys,
-    table_index,
-    to_keys,
-    to_values,
-)
+from boxdecode.kernels.storage import as_raw, from_keys, table_index, to_keys, to_values
 
 _LEAD_LANES = 16
 

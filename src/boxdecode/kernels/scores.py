@@ -2,8 +2,9 @@
 
 import math
 
+from boxdecode.abi.job import CLASS_LANES, HeadState, Job, Rule, Site, Suspicion
+from boxdecode.abi.spans import F32, Span
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import F32, Span
 from boxdecode.jit.vectors import (
     any_lane,
     fold_max,
@@ -15,11 +16,9 @@ from boxdecode.jit.vectors import (
     opaque,
     splat,
 )
-from boxdecode.kernels.job import Head, Job, Rule, Site, Suspicion, place, read_at, suspect
 from boxdecode.kernels.mathematics import INFINITY, NAN, ONE, ZERO, exp_lanes, sigmoid
 from boxdecode.kernels.order import heap_push, key_index, key_score, make_key
-
-CLASS_LANES = 8
+from boxdecode.kernels.sites import place, read_at, suspect
 
 
 @fused
@@ -50,7 +49,7 @@ def drop_background(job: Job) -> None:
 
 
 @kernel
-def _read_classes(job: Job, head: Head, site: Site) -> tuple[F32, F32]:
+def _read_classes(job: Job, head: HeadState, site: Site) -> tuple[F32, F32]:
     """Fill the row. Returns a softmax's top logit and sum, or else zero and the objectness."""
     row, top, weight = job.row, ZERO, ONE
     read_at(head.scores, site, row)
@@ -67,14 +66,16 @@ def _read_classes(job: Job, head: Head, site: Site) -> tuple[F32, F32]:
 
 
 @fused
-def _score(job: Job, head: Head, value: F32, top: F32, weight: F32) -> F32:
+def _score(job: Job, head: HeadState, value: F32, top: F32, weight: F32) -> F32:
     if job.rule == Rule.SOFTMAX.value:
         return math.exp(value - top) / weight
     return weight * (sigmoid(value) if head.is_sigmoid else value)
 
 
 @kernel
-def _class_after(job: Job, head: Head, top: F32, weight: F32, last_score: F32, last: int) -> tuple[int, F32]:
+def _class_after(
+    job: Job, head: HeadState, top: F32, weight: F32, last_score: F32, last: int
+) -> tuple[int, F32]:
     """The row's next passing class in order of score, then of class; -1 if none is left."""
     row, cutoff = job.row, job.class_cutoff
     best, best_score, best_value = -1, -ONE, NAN

@@ -2,19 +2,18 @@
 
 import numpy as np
 
+from boxdecode.abi.job import BATCH, FIFTH, LEVELS, Job, Rule, Site, Suspicion
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.vectors import fill_bytes, lround, part, view
 from boxdecode.kernels.boxes import is_in_range
-from boxdecode.kernels.job import FIFTH, Job, Rule, Site, Suspicion, place, read_at, suspect
 from boxdecode.kernels.mathematics import HALF, INFINITY
 from boxdecode.kernels.nms import candidate, forget
 from boxdecode.kernels.order import EXHAUSTED, heap_drop_least, key_index, key_score, peek, restart
 from boxdecode.kernels.publish import publish_box, publish_count
 from boxdecode.kernels.read import expect
 from boxdecode.kernels.scores import best_class, drop_background
+from boxdecode.kernels.sites import place, read_at, suspect
 
-LEVELS = 4
-BATCH = 8
 _UNREAD = -2
 
 

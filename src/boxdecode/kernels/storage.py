@@ -4,56 +4,17 @@ A *key* is an element in a form that the CPU can compare directly, with NaN belo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from boxdecode.abi.scanning import HALF_INFINITIES, PROBE_BYTES, ROWS, Storage
 from boxdecode.jit.cpu import IS_ARM, converts_float16
 from boxdecode.jit.inline import inline
 from boxdecode.jit.values import join
 from boxdecode.jit.vectors import Region, Vector, opaque, transpose, where
 
-ROWS = 8
-PROBE_BYTES = 128
-PROBE_PERIOD = 32  # A probe's mask repeats after this many bytes.
 _HIGH_BYTES = 16
-_INFINITY_BITS = {"bfloat16": 0x7F80, "float16": 0x7C00}
-
-
-@dataclass(frozen=True)
-class Storage:
-    """What a kernel that touches raw elements is compiled for. Its integers are constants in that kernel."""
-
-    dtype: str
-    byte_planes: bool = False
-
-    @property
-    def raw_dtype(self) -> np.dtype[Any]:
-        return np.dtype("int16" if self.dtype in _INFINITY_BITS else self.dtype)
-
-    @property
-    def size(self) -> int:
-        return self.raw_dtype.itemsize
-
-    @property
-    def lane_stride(self) -> int:
-        """Bytes between the elements that one `fetch` reads."""
-        return 1 if self.byte_planes else self.size
-
-    @property
-    def row_lanes(self) -> int:
-        """Channels that the scan reads from one anchor at a time."""
-        return 8 if self.size == 4 else 16
-
-    @property
-    def probe_lanes(self) -> int:
-        return PROBE_PERIOD // self.lane_stride
-
-    @property
-    def plane_lanes(self) -> int:
-        """Anchors that the scan reads from one channel at a time."""
-        return 64 // self.size
 
 
 def _from_planes(low: Vector, high: Vector, storage: Storage) -> Vector:
@@ -107,7 +68,7 @@ def _widen_float16(raw: Vector) -> Vector:
     word = raw.astype(np.int32)
     magnitude = word & 0x7FFF
     normal = (magnitude << 13) + (112 << 23)
-    normal = where(magnitude >= _INFINITY_BITS["float16"], normal | 0x7F800000, normal)
+    normal = where(magnitude >= HALF_INFINITIES["float16"], normal | 0x7F800000, normal)
     subnormal = (magnitude.astype(np.float32) * 2.0**-24).view(np.int32)
     return (where(magnitude < 0x400, subnormal, normal) | word & -(2**31)).view(np.float32)
 
@@ -139,17 +100,17 @@ def _flip_negatives(word: Vector) -> Vector:
 
 @inline
 def to_keys(raw: Vector, storage: Storage) -> Vector:
-    if storage.dtype not in _INFINITY_BITS:
+    if storage.dtype not in HALF_INFINITIES:
         return raw
     # The sum wraps the positive NaNs, which lie above infinity, round to the bottom.
-    return _flip_negatives(raw) + (0x7FFF - _INFINITY_BITS[storage.dtype])
+    return _flip_negatives(raw) + (0x7FFF - HALF_INFINITIES[storage.dtype])
 
 
 @inline
 def from_keys(keys: Vector, storage: Storage) -> Vector:
-    if storage.dtype not in _INFINITY_BITS:
+    if storage.dtype not in HALF_INFINITIES:
         return keys
-    return _flip_negatives(keys - (0x7FFF - _INFINITY_BITS[storage.dtype]))
+    return _flip_negatives(keys - (0x7FFF - HALF_INFINITIES[storage.dtype]))
 
 
 @inline
@@ -161,7 +122,7 @@ def fetch_probe(data: Region, offset: int, cutoff: Vector, storage: Storage) -> 
 
 
 def _flip_for(raw: Vector, cutoff: Vector, storage: Storage) -> Vector:
-    if storage.dtype not in _INFINITY_BITS:
+    if storage.dtype not in HALF_INFINITIES:
         return raw
     return raw ^ (cutoff >> 15).astype(raw.dtype) & np.iinfo(raw.dtype).max
 

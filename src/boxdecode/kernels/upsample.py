@@ -3,37 +3,15 @@
 Between two logits of one sign every pixel has that sign, so a row is runs between zero crossings.
 """
 
-import ctypes
 import math
 
 import numpy as np
 
+from boxdecode.abi.spans import U8, Span
+from boxdecode.abi.stages import CROP_FIELDS, PAINT_LANES, Canvas, Sampling
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.structs import F32, U8, Span, struct
 from boxdecode.jit.vectors import convert, fill_bytes, lane_bits, larger, load, lowest_bit, store
 from boxdecode.kernels.numpy_abi import array_bytes
-
-# A crop is a row of integers: left, top, right and bottom in the image, the same in the basis, and the
-# index of its first logit.
-CROP_FIELDS = 9
-LANES = 16  # Each crop's logits, and the scratch, are padded by this many.
-
-
-@struct
-class Sampling(ctypes.Structure):
-    """Image pixel i samples the basis at `i * gain + shift`."""
-
-    gain: float
-    shift: float
-
-
-@struct
-class Canvas(ctypes.Structure):
-    columns: Sampling
-    rows: Sampling
-    crops: Span[int]
-    logits: Span[F32]
-    blend: Span[F32]  # one image row, at the basis's columns
 
 
 @fused
@@ -61,12 +39,12 @@ def _paint_row(canvas: Canvas, at: int, y: int, pixels: Span[U8], origin: int) -
     lower = upper + width if fraction > 0 else upper
     shift, pixels_per_column = first_column - canvas.columns.shift, 1 / canvas.columns.gain
     run_start, signs = left, 0
-    for start in range(0, width, LANES):
-        above = load(logits, upper + start, LANES)
-        values = above + (load(logits, lower + start, LANES) - above) * fraction
+    for start in range(0, width, PAINT_LANES):
+        above = load(logits, upper + start, PAINT_LANES)
+        values = above + (load(logits, lower + start, PAINT_LANES) - above) * fraction
         store(blend, start, values)
-        signs = lane_bits(values > 0) << 1 | signs >> LANES  # The lowest is that of the column before.
-        changes = (signs ^ signs >> 1) & ((1 << min(width - start, LANES)) - 1) & ~int(start == 0)
+        signs = lane_bits(values > 0) << 1 | signs >> PAINT_LANES  # The lowest is that of the column before.
+        changes = (signs ^ signs >> 1) & ((1 << min(width - start, PAINT_LANES)) - 1) & ~int(start == 0)
         while changes:
             column = start + lowest_bit(changes) - 1
             changes &= changes - 1

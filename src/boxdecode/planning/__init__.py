@@ -1,1 +1,1 @@
-"""The parts of `check_inference`."""
+"""`check_inference` and its parts: all that is checked and prepared before the first frame."""

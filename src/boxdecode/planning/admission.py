@@ -8,12 +8,12 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array
+from boxdecode.conventions import checked_box_format
+from boxdecode.families import FAMILIES
+from boxdecode.families.rcnn import QUOTA_LIMIT
+from boxdecode.families.recipe import Family, refuse_on_device
+from boxdecode.families.yolov5 import PUBLISHED_ANCHORS
 from boxdecode.params import Mode, Params, Profile, Task
-from boxdecode.profiles import FAMILIES
-from boxdecode.profiles.box_formats import checked_box_format
-from boxdecode.profiles.rcnn import QUOTA_LIMIT
-from boxdecode.profiles.recipe import Family, refuse_on_device
-from boxdecode.profiles.yolov5 import PUBLISHED_ANCHORS
 from boxdecode.transform import Resize, checked_transform
 
 CAPACITY_LIMIT = 65536

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxdecode.abi.job import Rule
 from boxdecode.checks import Array
-from boxdecode.kernels.job import Rule
+from boxdecode.families.recipe import Level, Recipe
 from boxdecode.params import Params, ScoreActivation
 from boxdecode.planning.strips import Sweep, plan_sweep
-from boxdecode.profiles.recipe import Level, Recipe
 from boxdecode.tensors import tables
 from boxdecode.tensors.port import Port
 

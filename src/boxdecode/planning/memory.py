@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from boxdecode import checks
+from boxdecode.families.recipe import Level, Recipe
 from boxdecode.params import Params
-from boxdecode.profiles.recipe import Level, Recipe
 from boxdecode.tensors.layouts import BLOCK, Tiled
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.spec import TensorSpec

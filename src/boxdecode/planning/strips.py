@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Strip, Walk, Window
 from boxdecode.checks import Array, frozen
-from boxdecode.kernels.gate import Strip, Walk, Window
-from boxdecode.kernels.storage import PROBE_BYTES, PROBE_PERIOD, ROWS, Storage
 from boxdecode.tensors.layouts import BLOCK, Layout, Strided, Tiled
 from boxdecode.tensors.port import Port
 
@@ -18,10 +17,6 @@ _STRETCH_BYTES, _STRETCH_CELLS = 4096, 256
 class Sweep:
     strips: Array
     windows: Array
-
-
-def storage_of(port: Port) -> Storage:
-    return Storage(port.dtype.name, isinstance(port.layout, Tiled) and port.dtype.itemsize == 2)
 
 
 def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]:
@@ -37,7 +32,7 @@ def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]
 
 def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
     """The same for the stretches that are worth a probe."""
-    layout, storage = port.layout, storage_of(port)
+    layout, storage = port.layout, port.storage
     lane = np.arange(storage.probe_lanes)
     firsts, masks = _windows(layout, np.unique(channels), storage.row_lanes)
     if pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size:
@@ -60,7 +55,7 @@ def _cut_runs(starts: Array, lengths: Array, piece: int) -> Array:
 
 
 def _walk(port: Port, pitch: int, channels: Array, run_length: int) -> Walk:
-    storage, (anchors, classes) = storage_of(port), channels.shape
+    storage, (anchors, classes) = port.storage, channels.shape
     if pitch == storage.size and run_length >= storage.plane_lanes:
         return Walk.PLANES
     if port.layout.channel_stride != storage.lane_stride:
@@ -84,7 +79,7 @@ def _window_table(layout: Layout, cells: Array, firsts: Array, masks: Array) -> 
 
 def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) -> Sweep:
     """`channels` is by anchor and class. Evenly spaced anchors come as `split` cells of one anchor each."""
-    layout, storage, (height, width) = port.layout, storage_of(port), port.grid
+    layout, storage, (height, width) = port.layout, port.storage, port.grid
     cells, pitch, anchors = layout.run_starts(), layout.pitch // split, len(channels)
     lengths = np.diff(cells, append=height * width)
     walk = _walk(port, pitch, channels, lengths[0] * split)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxdecode.checks import Array, Size
-from boxdecode.results.masks import MaskCrop
+from boxdecode.results.mask_crops import MaskCrop
 
 _NAMES = """person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,stop sign
 parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,backpack,umbrella,handbag,tie

@@ -10,7 +10,7 @@ from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results import coco
-from boxdecode.results.masks import MaskCrop, MaskLogits
+from boxdecode.results.mask_crops import MaskCrop, MaskLogits
 from boxdecode.results.names import ClassNames, frozen_names
 
 VISIBLE = 0.5  # A keypoint counts as visible from here on.

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.abi.scanning import Storage
 from boxdecode.checks import Array
-from boxdecode.tensors.layouts import Layout
+from boxdecode.tensors.layouts import Layout, Tiled
 from boxdecode.tensors.quantization import Quantization
 
 
 @dataclass(frozen=True)
 class Port:
+    """One input of a plan: an H, W, C tensor, and how it is stored."""
+
     index: int
     dtype: np.dtype[Any]
     layout: Layout
@@ -29,6 +32,10 @@ class Port:
     @property
     def channels(self) -> int:
         return self.layout.shape[2]
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.dtype.name, isinstance(self.layout, Tiled) and self.dtype.itemsize == 2)
 
 
 @dataclass(frozen=True)

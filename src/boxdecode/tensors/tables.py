@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.abi.library import load_kernel
 from boxdecode.checks import Array, frozen
-from boxdecode.jit.compiler import entry
-from boxdecode.kernels.mathematics import apply_in_place
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.quantization import Quantization, dequantize
 
@@ -18,7 +17,7 @@ _INFINITY_BITS = 0x7F800000
 
 def _apply(values: Array, *, is_sigmoid: bool) -> Array:
     results = np.array(values, np.float32)
-    entry(apply_in_place)(results.ctypes.data, results.size, is_sigmoid)
+    load_kernel("apply_in_place")(results.ctypes.data, results.size, is_sigmoid)
     return frozen(results)
 
 

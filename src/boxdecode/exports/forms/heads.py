@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxdecode import checks
+from boxdecode.abi.job import DFL_BINS
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.columns import (
     USUAL_BINS,
@@ -22,12 +23,11 @@ from boxdecode.exports.forms.columns import (
     with_count,
 )
 from boxdecode.exports.forms.form import END_TO_END, Form
-from boxdecode.exports.forms.grids import bases, pyramids
+from boxdecode.exports.forms.pyramids import bases, pyramids
 from boxdecode.exports.options import CHANNELS_LAST
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_grid, twins
 from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
-from boxdecode.kernels.boxes import DFL_BINS
 from boxdecode.params import Profile
 
 _WORDS = ("distances", "offsets", "objectness", "classes", "extras", "best", "sum", "one", "points")

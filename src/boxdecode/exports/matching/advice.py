@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from boxdecode.conventions import BOX_LOGITS
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import EXPORTS
 from boxdecode.exports.matching.fitting import fitting_readings
@@ -13,7 +14,6 @@ from boxdecode.exports.options import LOGITS, PROBABILITIES, STATEMENTS, as_argu
 from boxdecode.exports.part import twins
 from boxdecode.exports.reading import Kind, Reading, Request
 from boxdecode.params import Task
-from boxdecode.profiles.box_formats import BOX_LOGITS
 
 Change = tuple[str, Any]  # an option and its value
 _MOST_LISTED = 6

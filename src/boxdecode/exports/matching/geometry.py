@@ -10,15 +10,15 @@ from enum import IntEnum
 import numpy as np
 
 from boxdecode.checks import Array, Size
+from boxdecode.conventions import CENTRE_AND_SIZE, box_terms
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.forms.grids import level_grids
+from boxdecode.exports.forms.pyramids import level_grids
 from boxdecode.exports.matching.numbers import SURELY_PIXELS, Objections
 from boxdecode.exports.matching.trial import ENOUGH, LEADERS, Decoded, Trial, correlation
 from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Kind
 from boxdecode.params import ScoreActivation
 from boxdecode.planning.admission import CAPACITY_LIMIT
-from boxdecode.profiles.box_formats import CENTRE_AND_SIZE, box_terms
 
 # How far apart neighbouring cells put an object's box, in cells. Real heads mostly give under 0.2, and
 # up to 0.6 on a blur that fills the frame. A wrong formula gives about 1, as each box moves with its cell.

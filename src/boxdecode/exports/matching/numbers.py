@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from boxdecode.checks import Array
+from boxdecode.conventions import BOX_LOGITS, SKIPPED, box_columns
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.matching.trial import ENOUGH, Trial, correlation
 from boxdecode.exports.options import LOGITS
 from boxdecode.exports.outputs import Output, lacks_quantization
 from boxdecode.exports.reading import SCORE_WORDS, Kind
 from boxdecode.params import ScoreActivation
-from boxdecode.profiles.box_formats import BOX_LOGITS, SKIPPED, box_columns
 
 Objections = Iterator[BoxDecodeError]
 

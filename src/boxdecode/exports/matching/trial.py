@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.abi.job import FIFTH, Site
 from boxdecode.checks import Array, Size
-from boxdecode.engine import Engine
-from boxdecode.engine.binding import Slot
+from boxdecode.engine.runner import Engine
+from boxdecode.engine.wiring import Slot
 from boxdecode.exports.options import LOGITS
 from boxdecode.exports.part import Part
-from boxdecode.exports.planning import plan_reading
 from boxdecode.exports.reading import Reading, Request
-from boxdecode.kernels.job import FIFTH, Site
+from boxdecode.exports.to_plan import plan_reading
 from boxdecode.params import Mode, Profile
-from boxdecode.plan import Plan
 from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.planning.plan import Plan
 from boxdecode.transform import Transform
 
 SURE = 0.25  # the score from which an anchor is taken to see an object

@@ -1,0 +1,156 @@
+"""One plan's tables and one engine's scratch, as the kernels that select boxes see them."""
+
+import ctypes
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+
+from boxdecode.abi.binding import Buffer
+from boxdecode.abi.overlaps import Suppressor
+from boxdecode.abi.scanning import Field, Gate
+from boxdecode.abi.spans import F32, I32, U8, Span, blank_span, struct
+
+BOXES, SCORES, CLASS_IDS, COUNT, FIFTH = range(5)
+LEVELS = 4
+BATCH = 8
+CLASS_LANES = 8
+DFL_BINS = 16
+SORT_BINS = 2048
+SORT_FEW = 24  # Insertion sort is quicker than another split.
+
+
+class Rule(IntEnum):
+    """How a score is made."""
+
+    CLASS = 0
+    OBJECTNESS = 1  # objectness times class
+    SOFTMAX = 2
+    LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
+    BEST = 4  # the class alone, but one channel repeats the best of them, and only that is scanned
+
+
+class Suspicion(IntEnum):
+    OBJECTNESS = 0
+    SCORE = 1
+    CLASS_ID = 2
+    COORDINATE = 3
+
+
+@struct
+class HeadState(ctypes.Structure):
+    gate: Gate
+    boxes: Field
+    scores: Field
+    extra: Field
+    auxiliary: Field
+    width: int
+    anchors_per_cell: int
+    x_stride: F32
+    y_stride: F32
+    cell_offset: F32  # where in its cell an anchor stands
+    is_sigmoid: bool
+    priors: Span[F32]  # anchor sizes, or a box for every anchor
+    exponentials: Span[F32]  # by raw element of an 8-bit box port
+
+
+@struct
+class Site(ctypes.Structure):
+    """A candidate: its anchor, and once it is decoded, its box in model pixels."""
+
+    head: int
+    y: int
+    x: int
+    anchor: int
+    label: I32
+    score: F32
+    left: F32
+    top: F32
+    right: F32
+    bottom: F32
+    width: F32
+    height: F32
+
+
+@struct
+class Axis(ctypes.Structure):
+    """Model pixels to image pixels."""
+
+    offset: float
+    factor: float
+    size: float
+
+
+@struct
+class Queue(ctypes.Structure):
+    """`keys` must be filled in order of index: then a run of equal ranks is already sorted."""
+
+    keys: Span[int]
+    spare: Span[int]
+    bins: Span[I32]
+    ends: Span[I32]  # a stack of the ends of the ranges still to be sorted, nearest on top
+    depth: int
+    taken: int
+    ready: int
+
+
+@struct
+class Heap(ctypes.Structure):
+    keys: Span[int]
+    size: int
+
+
+def new_queue(capacity: int) -> Queue:
+    return Queue(
+        keys=blank_span(np.int64, capacity),
+        spare=blank_span(np.int64, capacity),
+        bins=blank_span(np.int32, SORT_BINS + 1),
+        ends=blank_span(np.int32, 2 * capacity // SORT_FEW + 64),
+    )
+
+
+@struct
+class Job(ctypes.Structure):
+    heads: Span[HeadState]
+    outputs: Span[Buffer]
+    x_axis: Axis
+    y_axis: Axis
+    # Scores
+    rule: int
+    threshold: F32
+    class_cutoff: F32  # No class value below it can reach the threshold.
+    background: int  # -1 if there is none
+    wanted: Span[U8]  # by class
+    rescore: Callable[["Job", int, int, int], int]
+    next_label: Callable[["Job", Site, int, bool], int]
+    multi_label: bool
+    anchor_limit: int  # Of a list, only this many rows are in use.
+    peaks: Span[U8]
+    row: Span[F32]  # one anchor's classes, then -inf up to a whole vector
+    labels: Span[I32]  # by anchor
+    queue: Queue
+    later_labels: Heap
+    # Boxes
+    formula: Callable[[HeadState, Site, Span[F32]], None]
+    terms: Span[F32]
+    columns: Span[I32]  # where the formula's four terms lie; empty if they come in order
+    keeps_all: bool  # invalid boxes too, for a trial
+    admit: Callable[[Suppressor], bool]
+    suppressor: Suppressor
+    suppresses: bool
+    class_agnostic: bool
+    rounds: bool
+    rounds_boxes: bool
+    gives_corners: bool  # float32 XYXY instead of XYWH
+    level_areas: Span[F32]  # the least area of each pyramid level but the first
+    quota: int
+    level_counts: Span[I32]
+    kept: Span[Site]
+    count: int
+    clears_tails: bool
+    # What a frame showed that its tensors cannot be what they were declared to be
+    probability_limit: F32
+    coordinate_limit: F32
+    suspect_head: int  # -1 if there is none
+    suspicion: int
+    suspect_value: F32

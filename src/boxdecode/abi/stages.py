@@ -1,0 +1,84 @@
+"""The state of each task's stage."""
+
+import ctypes
+from collections.abc import Callable
+
+from boxdecode.abi.scanning import Field
+from boxdecode.abi.spans import F32, U8, Span, struct
+
+CHUNK = 16  # channels
+PARTS = 4
+PLANE_PIXELS = 32
+BYTE_LANES = 32
+# All masks are made a band of about this many pixels at a time, while that part of the basis is in cache.
+BAND_PIXELS = 1536
+# A crop is a row of integers: left, top, right and bottom in the image, the same in the basis, and the
+# index of its first logit.
+CROP_FIELDS = 9
+PAINT_LANES = 16  # Each crop's logits, and the scratch, are padded by this many.
+
+
+@struct
+class Pose(ctypes.Structure):
+    """A coordinate is `(cell * cell_weight + shift + offset * gain) * stride`."""
+
+    cell_weight: F32
+    shift: F32
+    gain: F32
+    keypoints: int
+    channels: int  # of one keypoint: 3, or 2 if it has no visibility
+    is_sigmoid: bool
+    is_in_pixels: bool  # Then the stride is 1, whatever the boxes' is.
+    values: Span[F32]
+
+
+@struct
+class Product(ctypes.Structure):
+    """How one head's coefficients meet the basis. Heads may differ in dtype."""
+
+    fill: Callable[["Basis", int, int, int, int, Span[F32]], None]
+    is_integer: bool  # Then both are read unscaled, and the logit is scaled instead.
+    basis_scale: F32
+    logit_scale: F32
+
+
+@struct
+class Basis(ctypes.Structure):
+    field: Field
+    width: int
+    height: int
+    x_scale: F32  # basis pixels to a model pixel
+    y_scale: F32
+    walk: int
+    run_width: int  # Pixels are `pitch` bytes apart within each run of this many.
+    pitch: int
+    band_rows: int
+    products: Span[Product]  # by head
+    # One mask's state
+    coefficients: Span[F32]  # padded with zeros to whole vectors, as is `pixel`
+    weights: Span[U8]  # the same, as int16 if they are integers
+    logit_scale: F32
+    bias: int  # what the basis's zero point adds to an integer sum
+    offsets: Span[int]
+    pixel: Span[F32]
+    partials: Span[F32]  # a row for each of the `PARTS`
+    band_logits: Span[F32]  # some rows of its crop
+    band_bytes: Span[U8]
+    saturation: F32  # the least logit whose sigmoid is 1
+
+
+@struct
+class Sampling(ctypes.Structure):
+    """Image pixel i samples the basis at `i * gain + shift`."""
+
+    gain: float
+    shift: float
+
+
+@struct
+class Canvas(ctypes.Structure):
+    columns: Sampling
+    rows: Sampling
+    crops: Span[int]
+    logits: Span[F32]
+    blend: Span[F32]  # one image row, at the basis's columns

@@ -1,0 +1,1 @@
+"""`Decoder`: from what a runtime returned to `Detections`, for any number of threads."""

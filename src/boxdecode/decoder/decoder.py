@@ -1,0 +1,222 @@
+"""`Decoder`: hand over what a runtime returned, and get `Detections`."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from boxdecode import checks
+from boxdecode.checks import Size
+from boxdecode.decoder.case import Case, read_case
+from boxdecode.decoder.pool import WorkerPool
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.intake import Joining, Padding
+from boxdecode.exports.matching.choose import Stage
+from boxdecode.exports.options import Key, Options, checked_options
+from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
+from boxdecode.exports.reading import Request
+from boxdecode.images import size_of
+from boxdecode.planning.plan import Plan
+from boxdecode.results.detections import Detections
+from boxdecode.sources.onnx_model import OnnxModel
+from boxdecode.tensors.arrays import as_array
+from boxdecode.transform import Transform, checked_transform
+
+_REMEMBERED_CASES = 32
+_NO_SIZE = "it is not known; give the (width, height) of the tensor that the model is fed"
+
+
+def _frame_size(image_size: Size | None, transform: Transform | None) -> Size | None:
+    if transform is not None:
+        return checked_transform("transform", transform).image_size
+    return None if image_size is None else checks.size("image_size", image_size)
+
+
+class Decoder:
+    """Decodes every frame of one model. Threads may share it, and it can be pickled.
+
+    Its options are fixed when it is built; for others, build another.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_cases",
+        "_fields",
+        "_first",
+        "_has_one_size",
+        "_keys",
+        "_latest",
+        "_options",
+        "_takes_lists",
+    )
+
+    def __init__(self, options: Options, keys: Sequence[Key], sample: Any, *, takes_lists: bool) -> None:
+        """Use `from_outputs` or `from_onnx`."""
+        self._options, self._keys, self._takes_lists = options, tuple(keys), takes_lists
+        roles = checked_roles(options, self._keys)
+        # How refusals name each output; None for one that the user said to ignore.
+        self._fields = [None if roles.get(key) == IGNORE else output_field(key) for key in keys]
+        self._cases: dict[Hashable, Case] = {}
+        self._first: Case | None = None  # Every other case is read as this one was.
+        self._latest: dict[Size | None, WorkerPool | Case] = {}  # what to try first, by a call's `model_size`
+        self._has_one_size = False
+        if sample is not None:
+            self._learn(self._as_arrays(list(sample.values())), None, None, None)
+
+    @classmethod
+    def from_outputs(cls, outputs: Any, model_size: Size | None = None, **options: Any) -> "Decoder":
+        """Learn from one frame's outputs, a list or a dict of arrays. `Options` lists the keywords."""
+        checked, tensors = checked_options({**options, "model_size": model_size}), keyed(outputs)
+        return cls(checked, list(tensors), tensors, takes_lists=list(tensors) == list(range(len(tensors))))
+
+    @classmethod
+    def from_onnx(cls, model: str | os.PathLike[str] | Any, **options: Any) -> "Decoder":
+        """Learn from an ONNX file or an ONNX Runtime session. Keywords take precedence over its metadata."""
+        onnx = model if isinstance(model, OnnxModel) else OnnxModel(model)
+        checked = onnx.complete(checked_options(options))
+        refusals = []
+        for white in (0, 1, 255):  # Black may prove nothing, and the range of the pixels is not known.
+            sample = checked.model_size and onnx.sample_outputs(checked.model_size, white)
+            try:
+                decoder = cls(checked, onnx.output_names, sample, takes_lists=True)
+            except BoxDecodeError as refusal:
+                refusals.append(refusal)
+            else:
+                decoder._has_one_size = onnx.fixed_size is not None
+                return decoder
+        raise refusals[0]
+
+    def __call__(
+        self,
+        outputs: Any,
+        *,
+        image: Any = None,
+        image_size: Size | None = None,
+        transform: Transform | None = None,
+        model_size: Size | None = None,
+    ) -> Detections:
+        """Decode one frame. Give the original image, its (width, height), or the transform that fitted it."""
+        if image is not None:
+            if image_size is not None:
+                raise BoxDecodeError("image_size", "got an image as well; give only one of them")
+            image_size = size_of(image)
+        elif image_size is None and transform is None:
+            mend = "give image, image_size or transform; for model pixels, give the model's size"
+            raise BoxDecodeError("image", mend)
+        is_list = self._takes_lists and type(outputs) in (list, tuple) and len(outputs) == len(self._keys)
+        tensors = tuple(outputs) if is_list else self._in_order(outputs)
+        latest = self._latest.get(None if model_size is None else checks.size("model_size", model_size))
+        found = latest.run(tensors, image_size, transform) if latest else None
+        if found is None:  # These are not NumPy's tensors, or not stored as the last were.
+            tensors = self._as_arrays(
+                self._in_order(outputs) if tensors and type(tensors[0]) is list else tensors
+            )
+            found = latest.run(tensors, image_size, transform) if latest else None
+        if found is None:
+            found = self._learn(tensors, model_size, image_size, transform).pool.run(
+                tensors, image_size, transform
+            )
+        if found is None:
+            shapes = [array.shape for array in tensors if array is not None]
+            raise checks.refusal("outputs", shapes, "for several frames at once, call decoder.batch()")
+        return found
+
+    def batch(
+        self,
+        outputs: Any,
+        *,
+        images: Sequence[Any] | None = None,
+        image_sizes: Sequence[Size] | None = None,
+        transforms: Sequence[Transform] | None = None,
+        model_size: Size | None = None,
+    ) -> list[Detections]:
+        """Decode outputs whose first axis is the frame. Give an image, a size or a transform for each."""
+        given = {"image": images, "image_size": image_sizes, "transform": transforms}
+        stated = [(name, values) for name, values in given.items() if values is not None]
+        if len(stated) != 1:
+            raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
+        (name, values), arrays = stated[0], self._as_arrays(self._in_order(outputs))
+        if self._first and isinstance(self._first.pool.setup.intake, Joining | Padding):
+            raise BoxDecodeError(
+                "outputs", "their rows vary, so no axis is the frame; decode one frame at a time"
+            )
+        frames = checks.items(f"{name}s", values, "one for each frame")
+        for field, array in zip(self._fields, arrays, strict=True):
+            if field and array.shape[:1] != (len(frames),):
+                reason = f"got {len(frames)}, but {field} is {array.shape}"
+                raise BoxDecodeError(f"{name}s", f"{reason}; give one for each frame")
+        results = []
+        for index, frame in enumerate(frames):
+            tensors = [None if array is None else array[index : index + 1] for array in arrays]
+            own = tensors if self._takes_lists else dict(zip(self._keys, tensors, strict=True))
+            results.append(self(own, model_size=model_size, **{name: frame}))
+        return results
+
+    @property
+    def plan(self) -> Plan:
+        """The lifecycle's plan for the outputs that the decoder was built from."""
+        return self._first_case().pool.plan
+
+    @property
+    def export(self) -> str:
+        """The name of the export that the outputs are read as."""
+        return self._first_case().export
+
+    def _first_case(self) -> Case:
+        if self._first is None:
+            raise BoxDecodeError("model_size", _NO_SIZE)
+        return self._first
+
+    def __repr__(self) -> str:
+        return f"Decoder({self._first.summary if self._first else 'waiting for a model_size'})"
+
+    def _size(self, model_size: Size | None) -> Size:
+        size = self._options.model_size if model_size is None else checks.size("model_size", model_size)
+        if size is None:
+            raise BoxDecodeError("model_size", _NO_SIZE)
+        if self._has_one_size and size != self._options.model_size:
+            raise checks.refusal("model_size", size, f"the model's input is {self._options.model_size}")
+        return size
+
+    def _in_order(self, outputs: Any) -> tuple[Any, ...]:
+        is_mapping = type(outputs) is dict or isinstance(outputs, Mapping)
+        if is_mapping:
+            try:
+                return tuple([outputs[key] for key in self._keys])
+            except KeyError:
+                pass
+        tensors = keyed(outputs)
+        if self._takes_lists and not is_mapping:
+            return tuple(tensors.values())
+        if not tensors.keys() >= set(self._keys):
+            raise checks.refusal("outputs", list(tensors), f"give the outputs {list(self._keys)}")
+        return tuple([tensors[key] for key in self._keys])
+
+    def _as_arrays(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
+        if len(tensors) != len(self._keys):
+            raise BoxDecodeError("outputs", f"got {len(tensors)} tensors; give the model's {len(self._keys)}")
+        pairs = zip(self._fields, tensors, strict=True)
+        return tuple([as_array(field, tensor) if field else None for field, tensor in pairs])
+
+    def _learn(
+        self,
+        arrays: tuple[Any, ...],
+        model_size: Size | None,
+        image_size: Size | None,
+        transform: Transform | None,
+    ) -> Case:
+        """The case for these arrays, judged if they can show more. Threads that race only repeat the work."""
+        first, size = self._first, self._size(model_size)
+        key = (size, *((a.shape, a.dtype, a.strides) for a in arrays if a is not None))
+        case = earlier = self._cases.get(key)
+        if case is None or (case.stage != Stage.SETTLED and case.run(arrays, image_size, transform) is None):
+            given = checked_outputs(dict(zip(self._keys, arrays, strict=True)), self._options)
+            request = Request(given, self._options, size, _frame_size(image_size, transform))
+            case = read_case(request, first, earlier)
+            if first is None or first is earlier or len(case.pools) < len(first.pools):
+                self._first, self._cases, self._latest = case, {}, {}
+            if len(self._cases) >= _REMEMBERED_CASES:
+                self._cases, self._latest = {}, {}
+            self._cases = self._cases | {key: case}
+        latest = case.pool if case.stage == Stage.SETTLED else case
+        self._latest = self._latest | {None if model_size is None else size: latest}
+        return case

@@ -1,0 +1,147 @@
+"""An engine with output buffers of its own, which it copies into `Detections`."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from ctypes import addressof
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from boxdecode import checks
+from boxdecode.abi.binding import Fault
+from boxdecode.abi.job import BOXES, CLASS_IDS, FIFTH, SCORES, Suspicion
+from boxdecode.abi.library import load_kernel
+from boxdecode.abi.stages import CROP_FIELDS
+from boxdecode.checks import Size
+from boxdecode.engine.basis import new_basis
+from boxdecode.engine.runner import Engine
+from boxdecode.engine.wiring import Slot, Wiring
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.intake import Ending, Intake
+from boxdecode.exports.matching.numbers import SURELY_PIXELS
+from boxdecode.params import ScoreActivation, Task
+from boxdecode.planning.plan import Plan
+from boxdecode.results.detections import Detections
+from boxdecode.results.mask_crops import MaskLogits, samplings
+from boxdecode.results.names import frozen_names
+from boxdecode.tensors.quantization import PROBABILITY_LIMIT
+from boxdecode.tensors.spec import TensorSpec
+from boxdecode.transform import Transform
+
+_SAME_BYTES = int(Fault.SAME_BYTES)
+_unmoved = lru_cache(Transform)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A plan, and all else that turns a call's arrays into `Detections`."""
+
+    plan: Plan
+    wiring: Wiring
+    names: Mapping[int, str] | None = None
+    num_classes: int | None = None  # Selected rows do not show it.
+    intake: Intake | None = None
+    ending: Ending | None = None
+    is_in_image_pixels: bool = False
+
+
+class Worker(Engine):
+    """For masks, the fifth buffer lists crops instead of pixels."""
+
+    def __init__(self, setup: Setup) -> None:
+        plan, wiring = setup.plan, setup.wiring
+        params, specs = plan.params, [replace(plan.outputs[0], dtype=np.dtype(np.float32)), *plan.outputs[1:]]
+        self._has_masks = params.task == Task.SEGMENTATION
+        if self._has_masks:
+            specs[FIFTH] = TensorSpec((params.max_detections, CROP_FIELDS), np.dtype(np.int64))
+        super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
+        self._buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
+        self._names, self._num_classes = frozen_names(setup.names), setup.num_classes
+        self._intake, self._ending, self._rows = deepcopy(setup.intake), setup.ending, self.job.anchor_limit
+        self._is_in_image_pixels = setup.is_in_image_pixels
+        self.job.gives_corners, self.job.clears_tails = True, False
+        if params.score_activation == ScoreActivation.IDENTITY:
+            self.job.probability_limit = PROBABILITY_LIMIT
+        if params.normalized:
+            self.job.coordinate_limit = SURELY_PIXELS * params.model_input_size[0]
+        if self._has_masks:
+            self._basis = new_basis(plan, self.binding)
+            self._measure, self._fill = load_kernel("measure_crops"), load_kernel("fill_crops")
+            load_kernel("paint")  # So that the first use of a mask does not compile.
+
+    def run(
+        self, arrays: tuple[Any, ...], image_size: Size | None, transform: Transform | None
+    ) -> Detections | None:
+        """None if the arrays are not the ones planned for."""
+        buffers, rows = self._buffers, self._rows
+        if self._intake:
+            if not (taken := self._intake.take(arrays)):
+                return None
+            arrays, rows = taken
+            self.job.anchor_limit = rows
+        if fault := self.bind(id(arrays), id(buffers)):
+            if fault == _SAME_BYTES:
+                raise self.wiring.refusal(fault, self.binding, arrays, ())
+            return None
+        if self._ending:
+            self.job.anchor_limit = self._ending.rows(arrays, rows)
+        if self._is_in_image_pixels:
+            image_size, transform = None, _unmoved(self.aim(image_size, transform).image_size)
+        transform = self.aim(image_size, transform)
+        count = self.select()
+        if self.job.suspect_head >= 0:
+            raise self._complaint()
+        keypoints = level = logits = None
+        if self.publish_keypoints:
+            self.publish_keypoints()
+            keypoints = buffers[FIFTH][:count].copy()
+        elif self._has_masks:
+            logits = self._masks(count, transform)
+        elif len(buffers) > FIFTH:
+            level = buffers[FIFTH][:count].copy()
+        return Detections(
+            buffers[BOXES][:count].copy(),
+            buffers[SCORES][:count].copy(),
+            buffers[CLASS_IDS][:count].copy(),
+            transform.image_size,
+            self._names,
+            self._num_classes,
+            keypoints,
+            level,
+            logits,
+        )
+
+    def _masks(self, count: int, transform: Transform) -> MaskLogits:
+        sizes = self.plan.params.model_input_size, (self._basis.width, self._basis.height)
+        columns, rows = samplings(transform, *sizes)
+        job, basis = addressof(self.job), addressof(self._basis)
+        total = self._measure(job, basis, addressof(columns), addressof(rows))
+        checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
+        logits = np.empty(total, np.float32)
+        self._fill(job, basis, id(logits), logits.size)
+        return MaskLogits(self._buffers[FIFTH][:count].copy(), logits, transform, *sizes)
+
+    def _suspect_field(self) -> str:
+        recipe = self.plan.recipe
+        role = {
+            Suspicion.OBJECTNESS: "extra",
+            Suspicion.SCORE: "scores",
+            Suspicion.CLASS_ID: "extra",
+            Suspicion.COORDINATE: "boxes",
+        }[Suspicion(self.job.suspicion)]
+        port = recipe.levels[self.job.suspect_head].channels[role].port
+        given, _offset = self.wiring.places[port.index]
+        return self.wiring.inputs[given].name
+
+    def _complaint(self) -> BoxDecodeError:
+        """What the frame showed to be wrong with its tensors."""
+        params, field, value = self.plan.params, self._suspect_field(), self.job.suspect_value
+        if self.job.suspicion == Suspicion.CLASS_ID:
+            reason = f"a row's class id is {value:g}, not from 0 to {params.num_classes - 1}"
+            return BoxDecodeError(field, f"{reason}; check num_classes")
+        if self.job.suspicion == Suspicion.COORDINATE:
+            reach = value / params.model_input_size[0]
+            return BoxDecodeError(field, f"its boxes are read as normalised, but one reaches {reach:g}")
+        return BoxDecodeError(field, f"its scores are read as probabilities, but one is {value:g}")

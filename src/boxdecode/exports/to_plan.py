@@ -1,0 +1,113 @@
+"""Turn a reading into a plan, and say where its ports lie in the runtime's outputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from boxdecode.abi.job import LEVELS
+from boxdecode.engine.wiring import Slot, Wiring
+from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.options import PROBABILITIES, Options
+from boxdecode.exports.outputs import Output
+from boxdecode.exports.part import Part
+from boxdecode.exports.reading import Reading, Request
+from boxdecode.params import Head, Mode, Params, Profile, ScoreActivation
+from boxdecode.planning.admission import ANY_CLASSES, DEVICE_CLASSES
+from boxdecode.planning.plan import Plan, check_inference
+from boxdecode.tensors.dtypes import is_quantized
+from boxdecode.tensors.spec import TensorSpec
+
+_EVALUATION_CONFIDENCE, _EVALUATION_IOU = 0.001, 0.7
+_SHARED_CHOICES = (
+    "task",
+    "num_classes",
+    "keypoints",
+    "normalized",
+    "box_format",
+    "cell_offset",
+    "ssd_recipe",
+    "priors",
+)
+_SHARED_OPTIONS = (
+    "max_detections",
+    "classes",
+    "class_agnostic",
+    "multi_label",
+    "rcnn_per_level_topk",
+    "resize",
+    "mode",
+)
+_OPTION_NAMES = {"model_input_size": "model_size", "score_activation": "scores"}
+_UNUSED = replace(Slot.like("unused", TensorSpec((1,), np.dtype(np.uint8))), is_used=False)
+
+
+def _stated(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _read_settings(reading: Reading) -> dict[str, Any]:
+    """From the reading's choices, and then from the export's own rules."""
+    is_activated = reading.choices["scores"] == PROBABILITIES
+    return {
+        "score_activation": ScoreActivation.IDENTITY if is_activated else ScoreActivation.SIGMOID,
+        "num_classes": ANY_CLASSES,
+        **_stated({name: reading.choices.get(name) for name in _SHARED_CHOICES}),
+        **reading.params,
+    }
+
+
+def asked_settings(options: Options, reading: Reading) -> dict[str, Any]:
+    """What the user wants to keep, by field of `Params`."""
+    settings: dict[str, Any] = {}
+    has_nms = reading.params["nms_iou_threshold"] is not None
+    if options.evaluation:
+        settings["detection_threshold"] = _EVALUATION_CONFIDENCE
+        if has_nms:
+            settings |= {"class_agnostic": False, "nms_iou_threshold": _EVALUATION_IOU}
+            settings["multi_label"] = reading.profile != Profile.SELECTED_V1
+    if options.rcnn_per_level_topk:
+        settings["max_detections"] = LEVELS * options.rcnn_per_level_topk
+    if options.iou != "auto":
+        settings["nms_iou_threshold"] = options.iou
+    elif options.class_agnostic and not has_nms:
+        raise BoxDecodeError("class_agnostic", "these outputs need no NMS, so give iou too if you want one")
+    if options.mode == Mode.DEVICE and reading.choices["num_classes"] is None:
+        settings["num_classes"] = DEVICE_CLASSES
+    settings |= _stated({"detection_threshold": options.confidence})
+    return settings | _stated({name: getattr(options, name) for name in _SHARED_OPTIONS})
+
+
+def _in_the_users_terms(error: BoxDecodeError, ports: Sequence[Part]) -> BoxDecodeError:
+    fields = _OPTION_NAMES | {f"inputs[{index}]": part.output.field for index, part in enumerate(ports)}
+    return BoxDecodeError(fields.get(error.field.split(".")[0], error.field), error.reason)
+
+
+def _byte_offset(part: Part) -> int:
+    return byte_bounds(part.view)[0] - byte_bounds(part.output.array)[0]
+
+
+def _slot(output: Output | None) -> Slot:
+    return _UNUSED if output is None else Slot.like(output.field, TensorSpec.of(output.array))
+
+
+def plan_reading(request: Request, reading: Reading, settings: Mapping[str, Any]) -> tuple[Plan, Wiring]:
+    """`settings` are fields of `Params`, and take precedence over the reading's."""
+    ports = list(dict.fromkeys(reading.parts))
+    quantized = {index: part for index, part in enumerate(ports) if is_quantized(part.view.dtype)}
+    params = Params(
+        profile=reading.profile,
+        model_input_size=request.model_size,
+        heads=[Head(**{name: ports.index(part) for name, part in head.items()}) for head in reading.heads],
+        mask_basis_input=ports.index(reading.basis) if reading.basis else None,
+        quantization={index: part.output.quantization for index, part in quantized.items()},
+        **_read_settings(reading) | dict(settings),
+    )
+    try:
+        plan = check_inference([TensorSpec.of(part.view) for part in ports], None, params)
+    except BoxDecodeError as error:
+        raise _in_the_users_terms(error, ports) from None
+    slots = [_slot(output) for output in reading.taken or request.given]
+    return plan, Wiring(slots, (), [(part.output.index, _byte_offset(part)) for part in ports])

@@ -1,0 +1,19 @@
+"""One file for each family of detectors: what it admits, and the tables that it prepares."""
+
+from boxdecode.families import decoded, detr, distances, rcnn, ssd, yolov5, yolox
+from boxdecode.families.recipe import Family
+from boxdecode.params import Profile
+
+FAMILIES: dict[str, Family] = {
+    Profile.YOLO_DFL_V1: distances.YOLO_DFL,
+    Profile.YOLO26_V1: distances.YOLO26,
+    Profile.YOLOV5_V1: yolov5.YOLOV5,
+    Profile.YOLOV6_V1: distances.YOLOV6,
+    Profile.YOLOV7_V1: yolov5.YOLOV7,
+    Profile.YOLOX_V1: yolox.YOLOX,
+    Profile.DECODED_V1: decoded.DECODED,
+    Profile.SELECTED_V1: decoded.SELECTED,
+    Profile.SSD_V1: ssd.SSD,
+    Profile.DETR_V1: detr.DETR,
+    Profile.RCNN_PROPOSALS_V1: rcnn.RCNN_PROPOSALS,
+}

@@ -1,0 +1,73 @@
+"""Boxes that the model has decoded: one for each anchor, or a list that it has also selected."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from boxdecode import checks
+from boxdecode.abi.job import Rule
+from boxdecode.conventions import CENTRE_AND_SIZE, CORNER_AND_SIZE, CORNERS, box_columns, box_terms
+from boxdecode.families.recipe import (
+    DECODED_KEYPOINTS,
+    KEYPOINTS_IN_PIXELS,
+    Family,
+    HeadPorts,
+    Level,
+    Recipe,
+    share_channels,
+)
+from boxdecode.params import Params, ScoreActivation, Task
+
+_FORMULAS: dict[tuple[str, ...], str] = {
+    CENTRE_AND_SIZE: "centre_and_size",
+    CORNERS: "corners",
+    CORNER_AND_SIZE: "corner_and_size",
+}
+
+
+def _recipe(
+    params: Params, heads: Sequence[HeadPorts], widths: Mapping[str, int], rule: Rule, box_format: str
+) -> Recipe:
+    """`widths` are those of the roles after the box."""
+    columns, terms = box_columns(box_format), box_terms(box_format)
+    if terms is None:
+        raise checks.refusal("box_format", box_format, "these boxes are decoded, so name their columns")
+    strides = params.model_input_size if params.normalized else (1, 1)
+    levels = [
+        Level(share_channels(params, head, {"boxes": len(columns), **widths}), strides) for head in heads
+    ]
+    keypoint_rule = KEYPOINTS_IN_PIXELS if params.keypoints_in_pixels else DECODED_KEYPOINTS
+    order = tuple(map(columns.index, terms))
+    return Recipe(levels, _FORMULAS[terms], rule, columns=order, keypoint_rule=keypoint_rule)
+
+
+def _has_objectness(params: Params, head: HeadPorts) -> bool:
+    """On a port of its own, or as the one channel of the scores' port that no other role explains."""
+    explained = params.num_classes
+    if head.boxes == head.scores:
+        explained += len(box_columns(params.box_format or "cxcywh"))
+    if head.auxiliary in (None, head.scores):
+        explained += head.auxiliary_width
+    return head.extra is not None or head.scores.channels == explained + 1
+
+
+def _decoded(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+    if _has_objectness(params, heads[0]):
+        widths, rule = {"extra": 1, "scores": params.num_classes}, Rule.OBJECTNESS
+    else:
+        widths, rule = {"scores": params.num_classes}, Rule.CLASS
+    return _recipe(params, heads, widths, rule, params.box_format or "cxcywh")
+
+
+def _selected(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+    if params.multi_label:
+        raise checks.refusal("multi_label", True, "each selected row has one class already, so leave it off")
+    return _recipe(params, heads, {"scores": 1, "extra": 1}, Rule.LISTED, params.box_format or "xyxy")
+
+
+DECODED = Family(
+    _decoded,
+    general_tasks=(Task.POSE, Task.SEGMENTATION),
+    activations=(ScoreActivation.IDENTITY, ScoreActivation.SIGMOID),
+    options=("box_format", "normalized", "keypoints_in_pixels"),
+)
+SELECTED = replace(DECODED, prepare=_selected, iou=None)
