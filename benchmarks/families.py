@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.frames import Frame
 from benchmarks.heads import CAPACITIES, MODEL, numpy_peers, race_of
+from boxdecode.conventions import PUBLISHED_ANCHORS
 from boxdecode.families.ssd_recipes import SSD_RECIPES
-from boxdecode.families.yolov5 import PUBLISHED_ANCHORS
 from tests.support.exports import fused_tensor
 from tests.support.shared import capture, heads_of
 

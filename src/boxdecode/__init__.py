@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from boxdecode.decoder.decoder import Decoder as Decoder
     from boxdecode.engine.context import ExecutionContext as ExecutionContext
+    from boxdecode.enums import Mode as Mode
+    from boxdecode.enums import Profile as Profile
+    from boxdecode.enums import Resize as Resize
+    from boxdecode.enums import ScoreActivation as ScoreActivation
+    from boxdecode.enums import Task as Task
     from boxdecode.errors import BoxDecodeError as BoxDecodeError
     from boxdecode.exports.forms.form import Export as Export
     from boxdecode.exports.forms.heads import Heads as Heads
     from boxdecode.exports.forms.rows import Rows as Rows
     from boxdecode.images import letterbox as letterbox
     from boxdecode.params import Head as Head
-    from boxdecode.params import Mode as Mode
     from boxdecode.params import Params as Params
-    from boxdecode.params import Profile as Profile
-    from boxdecode.params import ScoreActivation as ScoreActivation
-    from boxdecode.params import Task as Task
     from boxdecode.planning.plan import Plan as Plan
     from boxdecode.planning.plan import check_inference as check_inference
     from boxdecode.results.detections import Detections as Detections
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from boxdecode.tensors.quantization import Quantization as Quantization
     from boxdecode.tensors.spec import MlaCBlocked as MlaCBlocked
     from boxdecode.tensors.spec import TensorSpec as TensorSpec
-    from boxdecode.transform import Resize as Resize
     from boxdecode.transform import Transform as Transform
 
 # Loaded on first use, so that `boxdecode --help` does not wait for NumPy and Numba.
@@ -41,13 +41,14 @@ _MODULES = {
     "exports.forms.heads": ["Heads"],
     "exports.forms.rows": ["Rows"],
     "images": ["letterbox"],
-    "params": ["Head", "Mode", "Params", "Profile", "ScoreActivation", "Task"],
+    "enums": ["Mode", "Profile", "Resize", "ScoreActivation", "Task"],
+    "params": ["Head", "Params"],
     "planning.plan": ["Plan", "check_inference"],
     "suppression": ["nms"],
     "tensors.packing": ["pack", "unpack"],
     "tensors.quantization": ["Quantization"],
     "tensors.spec": ["MlaCBlocked", "TensorSpec"],
-    "transform": ["Resize", "Transform"],
+    "transform": ["Transform"],
     "wire": ["wire"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -4,16 +4,18 @@ import math
 import reprlib
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, NoReturn, TypeAlias, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 from boxdecode.errors import BoxDecodeError
 
-Array: TypeAlias = NDArray[Any]
+if TYPE_CHECKING:  # The command's help must not wait for NumPy.
+    from numpy.typing import NDArray
+
+    Array: TypeAlias = NDArray[Any]
+else:
+    Array = Any
 Size: TypeAlias = tuple[int, int]
-Option = TypeVar("Option", bound=str)
+Word = TypeVar("Word", bound=str)
 
 BYTE_LIMIT = 2**30
 SIDE_LIMIT = 2**24  # Past it, float32 cannot name every pixel.
@@ -29,8 +31,13 @@ def whole(field: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def _plain(value: Any) -> Any:
+    """Python's own number for one of NumPy's."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
 def number(field: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
-    value = value.item() if isinstance(value, np.generic) else value  # A float16 would compare as one.
+    value = _plain(value)  # A float16 would compare as one.
     is_real = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_real and least <= value <= most and abs(value) < 2**100):
         limits = "" if math.isinf(most) else f" from {least:g} to {most:g}"
@@ -43,12 +50,12 @@ def fraction(field: str, value: Any) -> float:
 
 
 def flag(field: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(_plain(value), bool):
         raise refusal(field, value, "give True or False")
     return bool(value)
 
 
-def choice(field: str, value: Any, options: Iterable[Option]) -> Option:
+def choice(field: str, value: Any, options: Iterable[Word]) -> Word:
     for option in options:
         if isinstance(value, str) and value == option:
             return option
@@ -78,6 +85,8 @@ def size(field: str, value: Any) -> Size:
 
 def numbers(field: str, value: Any, shape: tuple[int | None, ...], what: str) -> Array:
     """A float32 copy of an array of finite numbers. `None` in `shape` stands for any length."""
+    import numpy as np
+
     try:
         array = np.array(value, np.float32, order="C")
     except (TypeError, ValueError, OverflowError):

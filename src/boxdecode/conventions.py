@@ -1,8 +1,9 @@
-"""What a decoded box's numbers are, by name or spelt out column by column."""
+"""Publishers' conventions that options go by: box formats, and YOLO's anchors."""
 
 from typing import Any
 
 from boxdecode import checks
+from boxdecode.checks import Array
 
 CENTRE_AND_SIZE, CORNERS = ("cx", "cy", "w", "h"), ("x1", "y1", "x2", "y2")
 CORNER_AND_SIZE = ("x1", "y1", "w", "h")
@@ -34,3 +35,26 @@ def checked_box_format(field: str, value: Any) -> str:
         raise checks.refusal(field, value, rule)
     spelt = " ".join(box_columns(value))
     return next((name for name, columns in _NAMED.items() if columns == spelt), spelt)
+
+
+PUBLISHED_ANCHORS = {
+    "yolov5": (
+        ((10, 13), (16, 30), (33, 23)),
+        ((30, 61), (62, 45), (59, 119)),
+        ((116, 90), (156, 198), (373, 326)),
+    ),
+    "yolov7": (
+        ((12, 16), (19, 36), (40, 28)),
+        ((36, 75), (76, 55), (72, 146)),
+        ((142, 110), (192, 243), (459, 401)),
+    ),
+}
+
+
+def checked_anchors(field: str, value: Any) -> Array:
+    if isinstance(value, str):
+        value = PUBLISHED_ANCHORS[checks.choice(field, value, PUBLISHED_ANCHORS)]
+    return checks.numbers(field, value, (None, None, 2), "(width, height) pairs by level")
+
+
+PIXELS = ("unit", "raw", "bgr", "signed", "imagenet")

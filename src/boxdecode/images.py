@@ -6,8 +6,9 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array, Size
+from boxdecode.enums import Resize
 from boxdecode.errors import BoxDecodeError
-from boxdecode.transform import Resize, Transform
+from boxdecode.transform import Transform
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -1,44 +1,17 @@
-"""What to decode. These are plain records: `check_inference` judges them."""
+"""What the lifecycle is to decode. These are plain records: `check_inference` judges them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Annotated, Any, Literal
 
+from boxdecode import checks
 from boxdecode.checks import Size
+from boxdecode.declaring import Option, declared
+from boxdecode.enums import Mode, Profile, Resize, ScoreActivation, Task
+from boxdecode.options import OPTIONS
 from boxdecode.tensors.quantization import Quantization
-from boxdecode.transform import Resize, Transform
-
-
-class Profile(StrEnum):
-    YOLO_DFL_V1 = "yolo_dfl_v1"
-    YOLO26_V1 = "yolo26_v1"
-    YOLOV5_V1 = "yolov5_v1"
-    YOLOV6_V1 = "yolov6_v1"
-    YOLOV7_V1 = "yolov7_v1"
-    YOLOX_V1 = "yolox_v1"
-    DECODED_V1 = "decoded_v1"
-    SELECTED_V1 = "selected_v1"
-    SSD_V1 = "ssd_v1"
-    DETR_V1 = "detr_v1"
-    RCNN_PROPOSALS_V1 = "rcnn_proposals_v1"
-
-
-class Task(StrEnum):
-    DETECTION = "detection"
-    POSE = "pose"
-    SEGMENTATION = "segmentation"
-
-
-class Mode(StrEnum):
-    DEVICE = "device"  # the specification's bounds and rounding
-    GENERAL = "general"  # the answer that the model's publisher gets
-
-
-class ScoreActivation(StrEnum):
-    SIGMOID = "sigmoid"
-    IDENTITY = "identity"
-    SOFTMAX = "softmax"
+from boxdecode.transform import Transform, checked_transform
 
 
 @dataclass(frozen=True)
@@ -47,45 +20,83 @@ class Head:
 
     boxes_input: int
     scores_input: int
-    extra_input: int | None = None
-    auxiliary_input: int | None = None
+    extra_input: int | None = None  # objectness, class ids or the best score, as the profile has it
+    auxiliary_input: int | Sequence[int] | None = None  # the task's channels; for several tasks, a port each
+
+
+def _quantization(field: str, value: Any) -> dict[int, Any]:
+    """Its entries are checked with their ports."""
+    if not isinstance(value, Mapping | None):
+        raise checks.refusal(field, value, "give a dict from input port to Quantization")
+    return dict(value or {})
+
+
+def _iou(field: str, value: Any) -> float | str | None:
+    return value if value is None or str(value) == "auto" else checks.fraction(field, value)
+
+
+def _variances(field: str, value: Any) -> tuple[float, ...]:
+    return tuple(checks.number(field, one, 0, 100) for one in checks.items(field, value, "(centre, size)", 2))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Params:
-    """Sizes are (width, height). A setting left at None or "auto" takes the profile's own."""
+    """The settings of `check_inference`. Sizes are (width, height); None or "auto" takes the profile's own.
 
-    profile: Profile | str
+    Example:
+        Params(profile="yolo_dfl_v1", model_input_size=(640, 640), num_classes=80, heads=[Head(0, 1)])
+    """
+
+    # A field without an `Option` of its own has that of its twin among the decoder's keywords.
+    profile: Annotated[Profile | str, Option()]
     model_input_size: Size
     num_classes: int
-    heads: Sequence[Head]
+    heads: Annotated[Sequence[Head], Option(check=partial(checks.items, what="a list of Head"))]
     task: Task | str = Task.DETECTION
     mode: Mode | str = Mode.DEVICE
-    quantization: Mapping[int, Quantization | tuple[float, int]] = field(default_factory=dict)
+    quantization: Annotated[Mapping[int, Quantization | tuple[float, int]], Option(check=_quantization)] = (
+        field(default_factory=dict)
+    )
 
-    original_image_size: Size | None = None
+    original_image_size: Annotated[Size | None, Option(check=checks.size)] = None
     resize: Resize | str | None = None
-    transform: Transform | None = None
+    transform: Annotated[Transform | None, Option(check=checked_transform)] = None
 
+    rcnn_per_level_topk: int = 0  # only for proposals
     max_detections: int = 300
-    score_activation: ScoreActivation | str | None = None
+    score_activation: Annotated[ScoreActivation | str | None, Option()] = None
     detection_threshold: float = 0.25
-    nms_iou_threshold: float | Literal["auto"] | None = "auto"
+    nms_iou_threshold: Annotated[float | Literal["auto"] | None, Option(check=_iou)] = "auto"
     class_agnostic: bool = False
     multi_label: bool = False
     classes: Sequence[int] | None = None
-
     keypoints: int = 17
-    mask_basis_input: int | None = None
 
-    # Each of these belongs to some profiles, and the others refuse it.
-    rcnn_per_level_topk: int = 0
+    # Each of these belongs to some profiles or tasks, and the others refuse it.
+    mask_basis_input: Annotated[int | None, Option(least=0)] = None
     anchors: Any = None
     ssd_recipe: str | None = None
     priors: Any = None
+    variances: Annotated[tuple[float, float] | None, Option(check=_variances)] = None
+    clamp: Annotated[float | None, Option(check=partial(checks.number, least=0.01, most=80))] = None
     box_format: str | None = None
     normalized: bool = False
-    bins: int | None = None
+    bins: Annotated[int | None, Option(least=2, most=1024)] = None
     cell_offset: float | None = None
-    keypoints_in_pixels: bool = False
-    has_best_score: bool = False
+    keypoints_in_pixels: Annotated[bool, Option()] = False
+    has_best_score: Annotated[bool, Option()] = False
+
+
+_FIELDS = {field.name: field for field in fields(Params)}
+# The field that each of the decoder's keywords sets, if there is one
+TWINS = {name: option.param or name for name, option in OPTIONS.items() if (option.param or name) in _FIELDS}
+_OPTIONS = {twin: OPTIONS[name] for name, twin in TWINS.items()} | declared(Params)
+
+
+def checked_params(params: Params) -> Params:
+    given = {
+        name: value
+        for name, value in vars(params).items()
+        if value is not None or _FIELDS[name].default is not None
+    }
+    return replace(params, **{name: _OPTIONS[name].checked(name, value) for name, value in given.items()})

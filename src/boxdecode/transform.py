@@ -1,17 +1,11 @@
 """How an image was fitted to the model. One transform maps boxes, keypoints and masks back."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from boxdecode import checks
 from boxdecode.checks import Size
-
-
-class Resize(StrEnum):
-    LETTERBOX = "letterbox"  # aspect kept, centred
-    TOP_LEFT = "top_left"  # aspect kept, padded right and below
-    STRETCH = "stretch"
+from boxdecode.enums import Resize
 
 
 def _pair(field: str, value: Any, least: float) -> tuple[float, float]:

@@ -9,8 +9,7 @@ from boxdecode import checks
 from boxdecode.abi.job import LEVELS
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.families.rcnn import QUOTA_LIMIT
-from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.options import CAPACITY_LIMIT, QUOTA_LIMIT
 from boxdecode.tensors.packing import as_bytes
 
 _KEYPOINTS, _MASK = 17, (160, 160)
@@ -24,7 +23,7 @@ _PLANE = np.dtype(("u1", _MASK))
 _HALF_LIMIT = 65504
 
 
-class Proposals(NamedTuple):
+class LevelProposals(NamedTuple):
     """One level's proposals, best first."""
 
     xyxy: Array
@@ -143,14 +142,14 @@ def decode_masks(payload: Any, capacity: int) -> tuple[Array, ...]:
     return *common, masks
 
 
-def group_by_level(outputs: Sequence[Array]) -> list[Proposals]:
+def group_by_level(outputs: Sequence[Array]) -> list[LevelProposals]:
     """RCNN outputs as float32 corners and scores, for each of the four levels."""
     (boxes, scores, _, _, levels), count = _checked(outputs, needs_fifth=True)
     if levels.ndim != 1 or not np.isin(levels[:count], range(LEVELS)).all():
         raise checks.refusal("outputs[4]", levels, "give the levels, 0 to 3, of rcnn_proposals_v1")
     corners, scores, levels = boxes[:count].astype(np.float32), scores[:count], levels[:count]
     corners[:, 2:] += corners[:, :2]
-    return [Proposals(corners[levels == level], scores[levels == level]) for level in range(LEVELS)]
+    return [LevelProposals(corners[levels == level], scores[levels == level]) for level in range(LEVELS)]
 
 
 def _level_layout(per_level: int) -> np.dtype[Any]:
@@ -172,12 +171,12 @@ def encode_rcnn(outputs: Sequence[Array], per_level: int) -> bytes:
     return payload.tobytes()
 
 
-def decode_rcnn(payload: Any, per_level: int) -> list[Proposals]:
+def decode_rcnn(payload: Any, per_level: int) -> list[LevelProposals]:
     per_level = checks.whole("per_level", per_level, 1, QUOTA_LIMIT)
     layout, levels = _level_layout(per_level), []
     for level in _sized_bytes(payload, per_level, LEVELS * layout.itemsize).view(layout):
         records = level["records"][: checks.whole("payload.count", level["count"], 0, per_level)]
         if not np.isfinite(records).all() or records[:, 1].any():
             raise _malformed("a record is not finite, or its reserved word is set")
-        levels.append(Proposals(records[:, 2:].astype(np.float32), records[:, 0].astype(np.float32)))
+        levels.append(LevelProposals(records[:, 2:].astype(np.float32), records[:, 0].astype(np.float32)))
     return levels

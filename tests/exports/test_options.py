@@ -1,18 +1,16 @@
 """Options that are left open, or that leave nothing to read."""
 
-from dataclasses import fields
-
 import numpy as np
 
 import boxdecode as bd
-from boxdecode.exports.options import Options
+from boxdecode.options import OPTIONS
 from tests.support.small import one_cell, refused
 
 OUTPUTS = one_cell((8, 8), 1, 1, [1] * 4)
 
 
 def test_none_means_the_default():
-    unstated = {field.name: None for field in fields(Options) if field.name not in ("model_size", "iou")}
+    unstated = {name: None for name in OPTIONS if name not in ("model_size", "iou")}
     decoder = bd.Decoder.from_outputs(OUTPUTS, (64, 64), **unstated | {"export": "split"})
     assert repr(decoder) == repr(bd.Decoder.from_outputs(OUTPUTS, (64, 64), export="split"))
 

@@ -87,11 +87,9 @@ def test_invalid_and_suppressed_boxes_take_no_capacity():
     np.testing.assert_array_equal(scores, reference.sigmoid([7, 1]))
 
 
-def test_int8_exponentials_that_overflow_stay_in_the_table_and_fail_as_boxes():
+def test_int8_exponentials_that_overflow_fail_as_boxes():
     scenario = rcnn_scenario(rcnn_tensors(np.random.default_rng(2), blobs=2), "int8")
     scenario = scenario.with_params(quantization={**scenario.params.quantization, 0: bd.Quantization(2, 0)})
-    table = scenario.plan().recipe.levels[0].exponentials
-    assert (table[127], table[128], table[0], table.flags.writeable) == (np.inf, 0, 1, False)
     scenario.check()
 
 

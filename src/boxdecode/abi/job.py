@@ -11,7 +11,7 @@ from boxdecode.abi.overlaps import Suppressor
 from boxdecode.abi.scanning import Field, Gate
 from boxdecode.abi.spans import F32, I32, U8, Span, blank_span, struct
 
-BOXES, SCORES, CLASS_IDS, COUNT, FIFTH = range(5)
+BOXES, SCORES, CLASS_IDS, COUNT, TASK_OUTPUTS = range(5)  # Each task's output follows, in order.
 LEVELS = 4
 BATCH = 8
 CLASS_LANES = 8
@@ -39,19 +39,24 @@ class Suspicion(IntEnum):
 
 @struct
 class HeadState(ctypes.Structure):
+    """One level: where its channels lie, and the priors that its boxes are relative to."""
+
     gate: Gate
     boxes: Field
     scores: Field
     extra: Field
-    auxiliary: Field
     width: int
     anchors_per_cell: int
     x_stride: F32
     y_stride: F32
     cell_offset: F32  # where in its cell an anchor stands
     is_sigmoid: bool
-    priors: Span[F32]  # anchor sizes, or a box for every anchor
-    exponentials: Span[F32]  # by raw element of an 8-bit box port
+    priors: Span[F32]  # each anchor's size, which is 1 if there are none; or a table of whole boxes
+    has_prior_table: bool
+    prior_step: F32  # between cells, in the priors' units
+    centre_variance: F32
+    size_variance: F32
+    clamp: F32  # the greatest log of a size over its prior's
 
 
 @struct
@@ -111,6 +116,8 @@ def new_queue(capacity: int) -> Queue:
 
 @struct
 class Job(ctypes.Structure):
+    """All that `select` works with. It lives as long as its engine, and is reused for each frame."""
+
     heads: Span[HeadState]
     outputs: Span[Buffer]
     x_axis: Axis
@@ -142,13 +149,14 @@ class Job(ctypes.Structure):
     rounds: bool
     rounds_boxes: bool
     gives_corners: bool  # float32 XYXY instead of XYWH
-    level_areas: Span[F32]  # the least area of each pyramid level but the first
-    quota: int
-    level_counts: Span[I32]
+    # A task may have the last word on each box. It gets its own state, and the slot that the box would take.
+    sieve: Callable[[int, "Job", Site, int], bool]
+    sieve_state: int  # 0 if there is no sieve
+    sieved: int  # boxes so far in this frame
     kept: Span[Site]
     count: int
     clears_tails: bool
-    # What a frame showed that its tensors cannot be what they were declared to be
+    # A value past these limits shows that the tensors are misread. The last such is noted, for a refusal.
     probability_limit: F32
     coordinate_limit: F32
     suspect_head: int  # -1 if there is none

@@ -38,8 +38,8 @@ class Kernel:
     ]  # for ports of those dtypes
 
 
-_FORMULAS = """distributions distributions_of_any_length distances anchor_multiples offsets_and_log_sizes
-centre_and_size corners corner_and_size centre_and_size_logits prior_deltas anchor_deltas"""
+_FORMULAS = """distributions distributions_of_any_length distances anchor_multiples deltas
+centre_and_size corners corner_and_size centre_and_size_logits"""
 KERNELS = {
     "bind": Kernel("bind", is_entry=True, holds_gil=True),
     "select": Kernel("select", is_entry=True),
@@ -48,7 +48,8 @@ KERNELS = {
     **dict.fromkeys(["rescore", "next_label"], Kernel("scores")),
     **dict.fromkeys(_FORMULAS.split(), Kernel("boxes")),
     "admit": Kernel("nms"),
-    "apply_in_place": Kernel("mathematics", is_entry=True),
+    "sigmoid_in_place": Kernel("mathematics", is_entry=True),
+    "fit_level": Kernel("quotas"),
     "publish_keypoints": Kernel("keypoints", is_entry=True),
     **dict.fromkeys(["publish_masks", "measure_crops", "fill_crops"], Kernel("masks", is_entry=True)),
     "fill": Kernel("mask_logits", variants=_storages_and_sums),

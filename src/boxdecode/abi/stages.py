@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 
 from boxdecode.abi.scanning import Field
-from boxdecode.abi.spans import F32, U8, Span, struct
+from boxdecode.abi.spans import F32, I32, U8, Span, struct
 
 CHUNK = 16  # channels
 PARTS = 4
@@ -19,23 +19,34 @@ PAINT_LANES = 16  # Each crop's logits, and the scratch, are padded by this many
 
 
 @struct
-class Pose(ctypes.Structure):
-    """A coordinate is `(cell * cell_weight + shift + offset * gain) * stride`."""
+class Points(ctypes.Structure):
+    """Keypoints, by the rule that `KeypointRule` gives."""
 
-    cell_weight: F32
+    output: int
+    fields: Span[Field]  # by head
+    weight: F32
     shift: F32
     gain: F32
-    keypoints: int
-    channels: int  # of one keypoint: 3, or 2 if it has no visibility
     is_sigmoid: bool
     is_in_pixels: bool  # Then the stride is 1, whatever the boxes' is.
+    keypoints: int
+    channels: int  # of one keypoint: 3, or 2 if it has no visibility
     values: Span[F32]
+
+
+@struct
+class Quotas(ctypes.Structure):
+    output: int
+    areas: Span[F32]  # the least of each pyramid level but the first
+    counts: Span[I32]
+    quota: int
 
 
 @struct
 class Product(ctypes.Structure):
     """How one head's coefficients meet the basis. Heads may differ in dtype."""
 
+    coefficients: Field
     fill: Callable[["Basis", int, int, int, int, Span[F32]], None]
     is_integer: bool  # Then both are read unscaled, and the logit is scaled instead.
     basis_scale: F32
@@ -44,6 +55,9 @@ class Product(ctypes.Structure):
 
 @struct
 class Basis(ctypes.Structure):
+    """The masks' basis, and the scratch for one mask."""
+
+    output: int
     field: Field
     width: int
     height: int

@@ -1,7 +1,8 @@
 """`boxdecode decode`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from boxdecode import wire as wire_format
 from boxdecode.checks import Array, Size
-from boxdecode.cli.options import decoder_options, files_named
+from boxdecode.cli.flags import decoder_options, files_named
 from boxdecode.cli.report import as_record, print_detections
 from boxdecode.decoder.case import checked_names
 from boxdecode.decoder.decoder import Decoder
@@ -18,7 +19,6 @@ from boxdecode.decoder.worker import Setup
 from boxdecode.engine.context import ExecutionContext
 from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Task
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.results.drawing import draw as draw_detections
@@ -37,14 +37,14 @@ def _image_size(given: Size | None, saved: Size | None) -> Size:
 
 
 def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
-    params = plan.params
-    if plan.recipe.level_areas is not None:
-        return wire_format.encode_rcnn(outputs, params.rcnn_per_level_topk or params.max_detections)
-    if params.task == Task.POSE:
-        return wire_format.encode_pose(outputs)
-    if params.task == Task.SEGMENTATION:
-        return wire_format.encode_masks(outputs)
-    return wire_format.encode_boxes(outputs)
+    per_level = plan.params.rcnn_per_level_topk or plan.params.max_detections
+    encoders: dict[str, Callable[[Sequence[Array]], bytes]] = {
+        "": wire_format.encode_boxes,
+        "keypoints": wire_format.encode_pose,
+        "masks": wire_format.encode_masks,
+        "level": partial(wire_format.encode_rcnn, per_level=per_level),
+    }
+    return encoders[" ".join(task.name for task in plan.tasks)](outputs)
 
 
 def _write_outputs(plan: Plan, outputs: Sequence[Array], save: Path | None, wire: Path | None) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from boxdecode.checks import BYTE_LIMIT, Array
 from boxdecode.decoder.decoder import Decoder
-from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.options import CAPACITY_LIMIT
 from boxdecode.results.detections import Detections
 from boxdecode.tensors.dtypes import DTYPES, is_quantized
 from boxdecode.tensors.quantization import UNQUANTIZED, checked_quantization, dequantize

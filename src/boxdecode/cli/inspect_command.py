@@ -8,7 +8,7 @@ from typing import Any
 from boxdecode.checks import Array
 from boxdecode.cli.feeding import feeder, open_model
 from boxdecode.cli.findings import TENSOR_COLUMNS, describe_tensor, take_census
-from boxdecode.cli.options import decoder_options
+from boxdecode.cli.flags import decoder_options
 from boxdecode.cli.report import print_table
 from boxdecode.cli.text import printable
 from boxdecode.decoder.decoder import Decoder

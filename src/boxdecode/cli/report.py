@@ -57,9 +57,8 @@ def print_detections(found: Detections) -> None:
 
 
 def as_record(found: Detections) -> dict[str, Any]:
-    arrays = {name: getattr(found, name) for name in ("class_id", "confidence", "xyxy", "level", "keypoints")}
     columns: dict[str, list[Any]] = {"class_name": found.class_name}
-    columns |= {name: array.tolist() for name, array in arrays.items() if array is not None}
+    columns |= {name: array.tolist() for name, array in found.arrays().items()}
     if masks := [coco.run_lengths(crop, found.image_size) for crop in found.mask_crops()]:
         columns["mask"] = masks
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

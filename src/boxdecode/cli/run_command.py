@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from boxdecode.cli.feeding import feeder, open_model
-from boxdecode.cli.options import decoder_options, files_named
+from boxdecode.cli.flags import decoder_options, files_named
 from boxdecode.cli.photos import find_photos, has_photo_ending, image_ids, picture_paths
 from boxdecode.cli.report import as_record, with_progress
 from boxdecode.cli.text import complain

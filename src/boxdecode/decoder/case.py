@@ -12,11 +12,11 @@ from boxdecode.decoder.worker import Setup
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.intake import Joining, Padding
 from boxdecode.exports.matching.advice import differences
-from boxdecode.exports.matching.choose import Choice, Knowledge, Stage, choose, choose_again
+from boxdecode.exports.matching.choose import Choice, Knowledge, Progress, choose, choose_again
 from boxdecode.exports.matching.trial import SURE
-from boxdecode.exports.options import as_arguments
 from boxdecode.exports.reading import Kind, Reading, Request
 from boxdecode.exports.to_plan import asked_settings, plan_reading
+from boxdecode.options import as_arguments
 from boxdecode.planning.admission import ANY_CLASSES
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
@@ -42,7 +42,7 @@ class Case:
 
     pools: Mapping[Hashable, WorkerPool]  # by the identity of their readings
     watchers: Sequence[WorkerPool]  # those that decode each frame
-    stage: Stage
+    progress: Progress
     export: str
     summary: str
     is_of_heads: bool
@@ -55,7 +55,7 @@ class Case:
 
     @property
     def knowledge(self) -> Knowledge:
-        return Knowledge(self.pools.keys(), self.stage)
+        return Knowledge(self.pools.keys(), self.progress)
 
     def results(
         self, arrays: Arrays, image_size: Size | None, transform: Transform | None
@@ -81,9 +81,9 @@ class Case:
         if not results:
             return None
         found = results[0]
-        if self.stage == Stage.BLANK:
+        if self.progress == Progress.BLANK:
             return found if self.fingerprint(arrays, results) == self.blank else None
-        has_objects = self.stage == Stage.EMPTY and found and found.confidence[0] >= SURE
+        has_objects = self.progress == Progress.EMPTY and found and found.confidence[0] >= SURE
         return found if _agree(results) and not has_objects else None
 
 
@@ -117,7 +117,7 @@ def _summary(readings: Sequence[Reading], plan: Plan) -> str:
 
 def _new_pool(request: Request, reading: Reading) -> WorkerPool:
     plan, wiring = plan_reading(request, reading, asked_settings(request.options, reading))
-    names: Any = request.options.names
+    names = request.options.names
     count = reading.choices["num_classes"]  # Selected rows do not show it, and may have more than are named.
     setup = Setup(
         plan,
@@ -146,12 +146,12 @@ def _new_case(choice: Choice, earlier: Case | None) -> Case:
     plan, index = pools[readings[0].identity].plan, readings[0].parts[0].output.index
     is_of_heads = readings[0].kind == Kind.HEADS
     # Only a network's frame can speak for a rare reading, and that changes a blank one's fingerprint.
-    usual = [reading for reading in readings if not (reading.is_rare and choice.stage == Stage.BLANK)]
+    usual = [reading for reading in readings if not (reading.is_rare and choice.progress == Progress.BLANK)]
     watchers = [pools[reading.identity] for reading in usual or readings]
     case = Case(
-        pools, watchers, choice.stage, readings[0].export, _summary(readings, plan), is_of_heads, index
+        pools, watchers, choice.progress, readings[0].export, _summary(readings, plan), is_of_heads, index
     )
-    if case.stage != Stage.BLANK:
+    if case.progress != Progress.BLANK:
         return case
     arrays = choice.request.arrays
     return replace(
@@ -193,7 +193,7 @@ def read_case(request: Request, first: Case | None, earlier: Case | None) -> Cas
     if first is None:
         return _new_case(choose(request), None)
     _check_same_model(request, first.pool)
-    if first.stage == Stage.SETTLED and request.model_size == first.pool.plan.params.model_input_size:
+    if first.progress == Progress.SETTLED and request.model_size == first.pool.plan.params.model_input_size:
         return _new_case(choose_again(request, first.knowledge), None)
     case = _new_case(choose(request, first.knowledge), earlier)
     if len(case.pools) > 1 and case.run(request.arrays, request.image_size, None) is None:

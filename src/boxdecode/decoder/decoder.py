@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from boxdecode import checks
 from boxdecode.checks import Size
@@ -10,11 +10,11 @@ from boxdecode.decoder.case import Case, read_case
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.intake import Joining, Padding
-from boxdecode.exports.matching.choose import Stage
-from boxdecode.exports.options import Key, Options, checked_options
+from boxdecode.exports.matching.choose import Progress
 from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
 from boxdecode.exports.reading import Request
 from boxdecode.images import size_of
+from boxdecode.options import Key, Keywords, Options, checked_options
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.sources.onnx_model import OnnxModel
@@ -63,16 +63,42 @@ class Decoder:
             self._learn(self._as_arrays(list(sample.values())), None, None, None)
 
     @classmethod
-    def from_outputs(cls, outputs: Any, model_size: Size | None = None, **options: Any) -> "Decoder":
-        """Learn from one frame's outputs, a list or a dict of arrays. `Options` lists the keywords."""
+    def from_outputs(
+        cls, outputs: Any, model_size: Size | None = None, **options: Unpack[Keywords]
+    ) -> "Decoder":
+        """Learn from one frame's outputs.
+
+        Args:
+            outputs: a list or a dict of arrays, as the runtime returned them.
+            model_size: the (width, height) of the tensor that the model is fed.
+            options: what to keep, and what the tensors mean; see `Keywords`.
+
+        Example:
+            decoder = Decoder.from_outputs(outputs, (640, 640), export="rknn", confidence=0.4)
+        """
         checked, tensors = checked_options({**options, "model_size": model_size}), keyed(outputs)
         return cls(checked, list(tensors), tensors, takes_lists=list(tensors) == list(range(len(tensors))))
 
     @classmethod
-    def from_onnx(cls, model: str | os.PathLike[str] | Any, **options: Any) -> "Decoder":
-        """Learn from an ONNX file or an ONNX Runtime session. Keywords take precedence over its metadata."""
+    def from_onnx(
+        cls,
+        model: str | os.PathLike[str] | Any,
+        *,
+        model_size: Size | None = None,
+        **options: Unpack[Keywords],
+    ) -> "Decoder":
+        """Learn from an ONNX file or an ONNX Runtime session, which it runs.
+
+        Args:
+            model: the file's path, or the session.
+            model_size: the input's (width, height), if the model leaves it open.
+            options: as for `from_outputs`. They take precedence over the model's metadata.
+
+        Example:
+            found = Decoder.from_onnx("yolo11n.onnx")(outputs, image=frame)
+        """
         onnx = model if isinstance(model, OnnxModel) else OnnxModel(model)
-        checked = onnx.complete(checked_options(options))
+        checked = onnx.complete(checked_options({**options, "model_size": model_size}))
         refusals = []
         for white in (0, 1, 255):  # Black may prove nothing, and the range of the pixels is not known.
             sample = checked.model_size and onnx.sample_outputs(checked.model_size, white)
@@ -208,7 +234,9 @@ class Decoder:
         first, size = self._first, self._size(model_size)
         key = (size, *((a.shape, a.dtype, a.strides) for a in arrays if a is not None))
         case = earlier = self._cases.get(key)
-        if case is None or (case.stage != Stage.SETTLED and case.run(arrays, image_size, transform) is None):
+        if case is None or (
+            case.progress != Progress.SETTLED and case.run(arrays, image_size, transform) is None
+        ):
             given = checked_outputs(dict(zip(self._keys, arrays, strict=True)), self._options)
             request = Request(given, self._options, size, _frame_size(image_size, transform))
             case = read_case(request, first, earlier)
@@ -217,6 +245,6 @@ class Decoder:
             if len(self._cases) >= _REMEMBERED_CASES:
                 self._cases, self._latest = {}, {}
             self._cases = self._cases | {key: case}
-        latest = case.pool if case.stage == Stage.SETTLED else case
+        latest = case.pool if case.progress == Progress.SETTLED else case
         self._latest = self._latest | {None if model_size is None else size: latest}
         return case

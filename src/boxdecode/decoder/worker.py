@@ -2,32 +2,25 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from ctypes import addressof
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from boxdecode import checks
 from boxdecode.abi.binding import Fault
-from boxdecode.abi.job import BOXES, CLASS_IDS, FIFTH, SCORES, Suspicion
-from boxdecode.abi.library import load_kernel
-from boxdecode.abi.stages import CROP_FIELDS
+from boxdecode.abi.job import BOXES, CLASS_IDS, SCORES, TASK_OUTPUTS, Suspicion
 from boxdecode.checks import Size
-from boxdecode.engine.basis import new_basis
 from boxdecode.engine.runner import Engine
 from boxdecode.engine.wiring import Slot, Wiring
+from boxdecode.enums import ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.intake import Ending, Intake
 from boxdecode.exports.matching.numbers import SURELY_PIXELS
-from boxdecode.params import ScoreActivation, Task
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
-from boxdecode.results.mask_crops import MaskLogits, samplings
 from boxdecode.results.names import frozen_names
 from boxdecode.tensors.quantization import PROBABILITY_LIMIT
-from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
 _SAME_BYTES = int(Fault.SAME_BYTES)
@@ -48,14 +41,12 @@ class Setup:
 
 
 class Worker(Engine):
-    """For masks, the fifth buffer lists crops instead of pixels."""
+    """An engine for one thread of a `Decoder`."""
 
     def __init__(self, setup: Setup) -> None:
         plan, wiring = setup.plan, setup.wiring
-        params, specs = plan.params, [replace(plan.outputs[0], dtype=np.dtype(np.float32)), *plan.outputs[1:]]
-        self._has_masks = params.task == Task.SEGMENTATION
-        if self._has_masks:
-            specs[FIFTH] = TensorSpec((params.max_detections, CROP_FIELDS), np.dtype(np.int64))
+        params, (boxes, *common) = plan.params, plan.outputs[:TASK_OUTPUTS]
+        specs = [replace(boxes, dtype=np.dtype(np.float32)), *common, *(task.buffer for task in plan.tasks)]
         super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
         self._buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
         self._names, self._num_classes = frozen_names(setup.names), setup.num_classes
@@ -66,10 +57,10 @@ class Worker(Engine):
             self.job.probability_limit = PROBABILITY_LIMIT
         if params.normalized:
             self.job.coordinate_limit = SURELY_PIXELS * params.model_input_size[0]
-        if self._has_masks:
-            self._basis = new_basis(plan, self.binding)
-            self._measure, self._fill = load_kernel("measure_crops"), load_kernel("fill_crops")
-            load_kernel("paint")  # So that the first use of a mask does not compile.
+        self._collectors = [
+            (task.name, task.collector(mount, self._buffers[mount.output]))
+            for task, mount in zip(plan.tasks, self.mounts, strict=True)
+        ]
 
     def run(
         self, arrays: tuple[Any, ...], image_size: Size | None, transform: Transform | None
@@ -93,14 +84,9 @@ class Worker(Engine):
         count = self.select()
         if self.job.suspect_head >= 0:
             raise self._complaint()
-        keypoints = level = logits = None
-        if self.publish_keypoints:
-            self.publish_keypoints()
-            keypoints = buffers[FIFTH][:count].copy()
-        elif self._has_masks:
-            logits = self._masks(count, transform)
-        elif len(buffers) > FIFTH:
-            level = buffers[FIFTH][:count].copy()
+        columns = {}
+        for name, collect in self._collectors:
+            columns[name] = collect(count, transform)
         return Detections(
             buffers[BOXES][:count].copy(),
             buffers[SCORES][:count].copy(),
@@ -108,20 +94,8 @@ class Worker(Engine):
             transform.image_size,
             self._names,
             self._num_classes,
-            keypoints,
-            level,
-            logits,
+            columns,
         )
-
-    def _masks(self, count: int, transform: Transform) -> MaskLogits:
-        sizes = self.plan.params.model_input_size, (self._basis.width, self._basis.height)
-        columns, rows = samplings(transform, *sizes)
-        job, basis = addressof(self.job), addressof(self._basis)
-        total = self._measure(job, basis, addressof(columns), addressof(rows))
-        checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
-        logits = np.empty(total, np.float32)
-        self._fill(job, basis, id(logits), logits.size)
-        return MaskLogits(self._buffers[FIFTH][:count].copy(), logits, transform, *sizes)
 
     def _suspect_field(self) -> str:
         recipe = self.plan.recipe

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from boxdecode.abi.binding import Binding, View
-from boxdecode.abi.job import BATCH, CLASS_LANES, LEVELS, HeadState, Heap, Job, Rule, Site, new_queue
+from boxdecode.abi.job import BATCH, CLASS_LANES, HeadState, Heap, Job, Rule, Site, new_queue
 from boxdecode.abi.library import load_kernel
 from boxdecode.abi.overlaps import new_suppressor, rounded_threshold
 from boxdecode.abi.scanning import Gate, peak_bytes
 from boxdecode.abi.spans import Span, blank_span, part_of, span
-from boxdecode.abi.stages import Pose
-from boxdecode.engine.basis import has_integer_masks
+from boxdecode.enums import Mode, ScoreActivation
 from boxdecode.families.recipe import IN_ORDER, Level
-from boxdecode.params import Mode, ScoreActivation
 from boxdecode.planning.gates import GatePlan
 from boxdecode.planning.memory import suppressor_capacity
 from boxdecode.planning.plan import Plan
@@ -28,17 +26,13 @@ def _optional_span(array: Any) -> Span[Any]:
 
 def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> HeadState:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
-    unscaled_role = "auxiliary" if has_integer_masks(plan, level) else None
-    fields = {
-        role: new_field(binding, channels, level.anchors, unscaled=role == unscaled_role)
-        for role, channels in level.channels.items()
-    }
+    recipe, own = plan.recipe, level.channels.keys() & {"boxes", "scores", "extra"}
     return HeadState(
         gate=Gate(
             source=part_of(binding.views, View, gate.port.index),
             scan=load_kernel("scan", gate.port.storage),
-            strips=span(gate.sweep.strips),
-            windows=span(gate.sweep.windows),
+            strips=span(gate.strips),
+            windows=span(gate.windows),
             first_anchor=first_anchor,
             anchors=level.anchor_count,
             has_background=plan.recipe.rule == Rule.SOFTMAX,
@@ -54,11 +48,15 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
         anchors_per_cell=level.anchors,
         x_stride=level.strides[0],
         y_stride=level.strides[1],
-        cell_offset=plan.recipe.cell_offset,
+        cell_offset=recipe.cell_offset,
         is_sigmoid=is_sigmoid,
         priors=_optional_span(level.priors),
-        exponentials=_optional_span(level.exponentials),
-        **fields,
+        has_prior_table=level.has_prior_table,
+        prior_step=level.prior_step,
+        centre_variance=recipe.variances[0],
+        size_variance=recipe.variances[1],
+        clamp=recipe.clamp,
+        **{role: new_field(binding, level.channels[role], level.anchors) for role in own},
     )
 
 
@@ -69,10 +67,8 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     wanted[list(params.classes or ())] = 1
     row_length = round_up(recipe.levels[0].channels["scores"].count, CLASS_LANES)
     class_cutoff = -math.inf
-    if is_sigmoid or recipe.rule in (
-        Rule.CLASS,
-        Rule.BEST,
-    ):  # An objectness of at most 1 can only lower a score.
+    # An objectness of at most 1 can only lower a score.
+    if is_sigmoid or recipe.rule in (Rule.CLASS, Rule.BEST):
         class_cutoff = tables.least_passing_value(params.detection_threshold, is_sigmoid)
     return {
         "rule": recipe.rule,
@@ -120,23 +116,10 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         terms=blank_span(np.float32, BATCH * heads[0].boxes.count),
         columns=Span() if recipe.columns == IN_ORDER else span(np.array(recipe.columns, np.int32)),
         rounds_boxes=plan.outputs[0].dtype == np.int32,
-        level_areas=_optional_span(recipe.level_areas),
-        quota=params.rcnn_per_level_topk or params.max_detections,
-        level_counts=blank_span(np.int32, LEVELS),
         kept=blank_span(Site, params.max_detections),
         clears_tails=True,
         probability_limit=math.inf,
         coordinate_limit=math.inf,
         **_score_settings(plan),
         **_suppression_settings(plan),
-    )
-
-
-def new_pose(plan: Plan) -> Pose:
-    count, keypoints = plan.recipe.levels[0].channels["auxiliary"].count, plan.params.keypoints
-    return Pose(
-        keypoints=keypoints,
-        channels=count // keypoints,
-        values=blank_span(np.float32, count),
-        **vars(plan.recipe.keypoint_rule),
     )

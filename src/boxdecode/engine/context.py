@@ -1,20 +1,15 @@
 """`ExecutionContext`: run a plan into the caller's buffers."""
 
 from collections.abc import Sequence
-from ctypes import addressof
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.library import load_kernel
 from boxdecode.checks import Array, Size
-from boxdecode.engine.basis import new_basis
 from boxdecode.engine.runner import Engine
 from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Task
 from boxdecode.planning.plan import Plan
 from boxdecode.tensors.packing import as_bytes
 from boxdecode.transform import Transform
@@ -41,12 +36,11 @@ class ExecutionContext:
         self._transform = plan.params.transform or (engine.aim(size, None) if size else None)
         # Not a lock: after an interrupt, a call could not tell whether it had one to release.
         self._calls_inside: set[object] = set()
-        self._publish_fifth = engine.publish_keypoints
-        if plan.params.task == Task.SEGMENTATION:
-            self._basis = new_basis(plan, engine.binding)
-            self._publish_fifth = partial(
-                load_kernel("publish_masks"), addressof(engine.job), addressof(self._basis)
-            )
+        self._stages = [
+            stage
+            for task, mount in zip(plan.tasks, engine.mounts, strict=True)
+            if (stage := task.mount(mount))
+        ]
 
     def execute(
         self,
@@ -76,8 +70,8 @@ class ExecutionContext:
                 if fault := engine.bind(id(inputs), id(outputs)):
                     raise engine.wiring.refusal(fault, engine.binding, inputs, outputs)
             count = engine.select()
-            if self._publish_fifth:
-                self._publish_fifth()
+            for stage in self._stages:
+                stage()
             calls_inside.discard(call)  # Not in a `finally`, which an interrupt could cut short.
         except BaseException:
             calls_inside.discard(call)

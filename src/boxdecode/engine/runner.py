@@ -5,14 +5,14 @@ from ctypes import addressof
 from functools import partial
 
 from boxdecode import checks
-from boxdecode.abi.job import Axis
+from boxdecode.abi.job import TASK_OUTPUTS, Axis
 from boxdecode.abi.library import load_kernel
 from boxdecode.checks import Size
-from boxdecode.engine.assembly import new_job, new_pose
+from boxdecode.engine.assembly import new_job
 from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Task
 from boxdecode.planning.plan import Plan
+from boxdecode.tasks.base import Mount
 from boxdecode.transform import Transform, checked_transform
 
 _REMEMBERED_SIZES = 256
@@ -31,10 +31,8 @@ class Engine:
         binding, job = addressof(self.binding), addressof(self.job)
         self.bind: Callable[[int, int], int] = partial(load_kernel("bind"), binding)
         self.select: Callable[[], int] = partial(load_kernel("select"), job)
-        self.publish_keypoints: Callable[[], None] | None = None
-        if plan.params.task == Task.POSE:
-            self._pose = new_pose(plan)
-            self.publish_keypoints = partial(load_kernel("publish_keypoints"), job, addressof(self._pose))
+        outputs = range(TASK_OUTPUTS, len(plan.outputs))
+        self.mounts = [Mount(plan.recipe, self.job, self.binding, output) for output in outputs]
 
     def _fit(self, image_size: Size) -> Transform:
         if len(self._fitted) == _REMEMBERED_SIZES:

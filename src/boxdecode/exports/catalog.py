@@ -11,7 +11,7 @@ from boxdecode.exports.forms.prior_heads import PriorHeads
 from boxdecode.exports.forms.proposal_heads import ProposalHeads
 from boxdecode.exports.forms.queries import Queries
 from boxdecode.exports.forms.rows import Rows
-from boxdecode.exports.options import LOGITS, PROBABILITIES
+from boxdecode.options import LOGITS, PROBABILITIES
 
 
 def _anchor_free(iou: float, scores: str | None) -> list[Heads]:

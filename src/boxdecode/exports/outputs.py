@@ -10,7 +10,7 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import Key, Options, named_by_key
+from boxdecode.options import Key, Options, named_by_key
 from boxdecode.planning.inputs import PORT_LIMIT
 from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype, is_quantized
 from boxdecode.tensors.quantization import UNQUANTIZED, Quantization, checked_quantization, dequantize

@@ -9,8 +9,8 @@ import numpy as np
 
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import CHANNELS_FIRST
 from boxdecode.exports.outputs import Output
+from boxdecode.options import CHANNELS_FIRST
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from boxdecode.checks import Size
+from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.intake import Ending, Intake
-from boxdecode.exports.options import LOGITS, PROBABILITIES, Options
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
-from boxdecode.params import Profile
+from boxdecode.options import LOGITS, PROBABILITIES, Options
 
 Choices = dict[str, Any]  # by field of `Options`
 Columns = dict[str, Part]  # one level's parts, by the words that forms are declared in

@@ -9,38 +9,21 @@ from numpy.lib.array_utils import byte_bounds
 
 from boxdecode.abi.job import LEVELS
 from boxdecode.engine.wiring import Slot, Wiring
+from boxdecode.enums import Mode, Profile, ScoreActivation
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import PROBABILITIES, Options
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Reading, Request
-from boxdecode.params import Head, Mode, Params, Profile, ScoreActivation
+from boxdecode.options import PROBABILITIES, STATEMENTS, Options
+from boxdecode.params import TWINS, Head, Params
 from boxdecode.planning.admission import ANY_CLASSES, DEVICE_CLASSES
 from boxdecode.planning.plan import Plan, check_inference
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.spec import TensorSpec
 
 _EVALUATION_CONFIDENCE, _EVALUATION_IOU = 0.001, 0.7
-_SHARED_CHOICES = (
-    "task",
-    "num_classes",
-    "keypoints",
-    "normalized",
-    "box_format",
-    "cell_offset",
-    "ssd_recipe",
-    "priors",
-)
-_SHARED_OPTIONS = (
-    "max_detections",
-    "classes",
-    "class_agnostic",
-    "multi_label",
-    "rcnn_per_level_topk",
-    "resize",
-    "mode",
-)
-_OPTION_NAMES = {"model_input_size": "model_size", "score_activation": "scores"}
+_OPTION_NAMES = {twin: name for name, twin in TWINS.items()} | {"score_activation": "scores"}
+_ASKED = [name for name in TWINS if name not in (*STATEMENTS, "model_size", "quantization", "iou")]
 _UNUSED = replace(Slot.like("unused", TensorSpec((1,), np.dtype(np.uint8))), is_used=False)
 
 
@@ -54,7 +37,7 @@ def _read_settings(reading: Reading) -> dict[str, Any]:
     return {
         "score_activation": ScoreActivation.IDENTITY if is_activated else ScoreActivation.SIGMOID,
         "num_classes": ANY_CLASSES,
-        **_stated({name: reading.choices.get(name) for name in _SHARED_CHOICES}),
+        **_stated({name: reading.choices.get(name) for name in STATEMENTS if name in TWINS}),
         **reading.params,
     }
 
@@ -76,8 +59,7 @@ def asked_settings(options: Options, reading: Reading) -> dict[str, Any]:
         raise BoxDecodeError("class_agnostic", "these outputs need no NMS, so give iou too if you want one")
     if options.mode == Mode.DEVICE and reading.choices["num_classes"] is None:
         settings["num_classes"] = DEVICE_CLASSES
-    settings |= _stated({"detection_threshold": options.confidence})
-    return settings | _stated({name: getattr(options, name) for name in _SHARED_OPTIONS})
+    return settings | _stated({TWINS[name]: getattr(options, name) for name in _ASKED})
 
 
 def _in_the_users_terms(error: BoxDecodeError, ports: Sequence[Part]) -> BoxDecodeError:

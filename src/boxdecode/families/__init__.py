@@ -1,8 +1,8 @@
 """One file for each family of detectors: what it admits, and the tables that it prepares."""
 
+from boxdecode.enums import Profile
 from boxdecode.families import decoded, detr, distances, rcnn, ssd, yolov5, yolox
 from boxdecode.families.recipe import Family
-from boxdecode.params import Profile
 
 FAMILIES: dict[str, Family] = {
     Profile.YOLO_DFL_V1: distances.YOLO_DFL,

@@ -6,16 +6,17 @@ from dataclasses import replace
 from boxdecode import checks
 from boxdecode.abi.job import Rule
 from boxdecode.conventions import CENTRE_AND_SIZE, CORNER_AND_SIZE, CORNERS, box_columns, box_terms
+from boxdecode.enums import ScoreActivation, Task
 from boxdecode.families.recipe import (
     DECODED_KEYPOINTS,
     KEYPOINTS_IN_PIXELS,
     Family,
-    HeadPorts,
     Level,
     Recipe,
+    Roles,
     share_channels,
 )
-from boxdecode.params import Params, ScoreActivation, Task
+from boxdecode.params import Params
 
 _FORMULAS: dict[tuple[str, ...], str] = {
     CENTRE_AND_SIZE: "centre_and_size",
@@ -25,7 +26,7 @@ _FORMULAS: dict[tuple[str, ...], str] = {
 
 
 def _recipe(
-    params: Params, heads: Sequence[HeadPorts], widths: Mapping[str, int], rule: Rule, box_format: str
+    params: Params, heads: Sequence[Roles], widths: Mapping[str, int], rule: Rule, box_format: str
 ) -> Recipe:
     """`widths` are those of the roles after the box."""
     columns, terms = box_columns(box_format), box_terms(box_format)
@@ -40,17 +41,18 @@ def _recipe(
     return Recipe(levels, _FORMULAS[terms], rule, columns=order, keypoint_rule=keypoint_rule)
 
 
-def _has_objectness(params: Params, head: HeadPorts) -> bool:
+def _has_objectness(params: Params, head: Roles) -> bool:
     """On a port of its own, or as the one channel of the scores' port that no other role explains."""
-    explained = params.num_classes
-    if head.boxes == head.scores:
+    port = head["scores"].port
+    explained = params.num_classes + sum(
+        channels.count for channels in head.values() if channels.port == port
+    )
+    if head["boxes"].port == port:
         explained += len(box_columns(params.box_format or "cxcywh"))
-    if head.auxiliary in (None, head.scores):
-        explained += head.auxiliary_width
-    return head.extra is not None or head.scores.channels == explained + 1
+    return "extra" in head or port.channels == explained + 1
 
 
-def _decoded(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _decoded(params: Params, heads: Sequence[Roles]) -> Recipe:
     if _has_objectness(params, heads[0]):
         widths, rule = {"extra": 1, "scores": params.num_classes}, Rule.OBJECTNESS
     else:
@@ -58,7 +60,7 @@ def _decoded(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
     return _recipe(params, heads, widths, rule, params.box_format or "cxcywh")
 
 
-def _selected(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _selected(params: Params, heads: Sequence[Roles]) -> Recipe:
     if params.multi_label:
         raise checks.refusal("multi_label", True, "each selected row has one class already, so leave it off")
     return _recipe(params, heads, {"scores": 1, "extra": 1}, Rule.LISTED, params.box_format or "xyxy")

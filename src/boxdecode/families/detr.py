@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from boxdecode import checks
-from boxdecode.families.recipe import Family, HeadPorts, Level, Recipe, share_channels
-from boxdecode.params import Params, ScoreActivation
-from boxdecode.transform import Resize
+from boxdecode.enums import Resize, ScoreActivation
+from boxdecode.families.recipe import Family, Level, Recipe, Roles, share_channels
+from boxdecode.params import Params
 
 _FORMULAS = {"logits": "centre_and_size_logits", "cxcywh": "centre_and_size"}
 
 
-def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _prepare(params: Params, heads: Sequence[Roles]) -> Recipe:
     has_background = params.score_activation in (None, ScoreActivation.SOFTMAX)
     widths = {"boxes": 4, "scores": params.num_classes + has_background}
     levels = [Level(share_channels(params, head, widths), params.model_input_size) for head in heads]

@@ -1,46 +1,53 @@
 """Anchor-free YOLO: a box is four distances from a point in its cell."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from boxdecode.abi.job import DFL_BINS, Rule
+from boxdecode.enums import Task
 from boxdecode.families.recipe import (
     KEYPOINTS_IN_PIXELS,
     Family,
-    HeadPorts,
     KeypointRule,
     Level,
     Recipe,
+    Roles,
     grid_strides,
     refuse_on_device,
     share_channels,
 )
-from boxdecode.params import Params, Task
+from boxdecode.params import Params
 
 
-def _recipe(
-    params: Params, heads: Sequence[HeadPorts], bins: int, formula: str, rule: KeypointRule
-) -> Recipe:
-    has_best = params.has_best_score
-    widths = {"boxes": 4 * bins, **({"extra": 1} if has_best else {}), "scores": params.num_classes}
+def _recipe(params: Params, heads: Sequence[Roles], bins: int, formula: str) -> Recipe:
+    widths = {
+        "boxes": 4 * bins,
+        **({"extra": 1} if params.has_best_score else {}),
+        "scores": params.num_classes,
+    }
     levels = [Level(share_channels(params, head, widths), grid_strides(params, head)) for head in heads]
-    keypoint_rule = KEYPOINTS_IN_PIXELS if params.keypoints_in_pixels else rule
-    recipe = Recipe(levels, formula, Rule.BEST if has_best else Rule.CLASS, keypoint_rule=keypoint_rule)
-    return recipe if params.cell_offset is None else replace(recipe, cell_offset=params.cell_offset)
+    offset = 0.5 if params.cell_offset is None else params.cell_offset
+    keypoint_rule = KeypointRule() if bins == 1 else KeypointRule(shift=-offset, gain=2)
+    return Recipe(
+        levels,
+        formula,
+        Rule.BEST if params.has_best_score else Rule.CLASS,
+        cell_offset=offset,
+        keypoint_rule=KEYPOINTS_IN_PIXELS if params.keypoints_in_pixels else keypoint_rule,
+    )
 
 
-def _distributions(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _distributions(params: Params, heads: Sequence[Roles]) -> Recipe:
     bins, formula = params.bins or DFL_BINS, "distributions"
     if bins != DFL_BINS:
         refuse_on_device(params, "bins", f"got {bins}; the device takes {DFL_BINS}")
         formula = "distributions_of_any_length"
-    return _recipe(params, heads, bins, formula, KeypointRule(gain=2))
+    return _recipe(params, heads, bins, formula)
 
 
-def _plain(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _plain(params: Params, heads: Sequence[Roles]) -> Recipe:
     if params.task != Task.DETECTION and len(heads) > 3:
         refuse_on_device(params, "heads", f"got {len(heads)}; {params.task} with YOLO26 takes one to three")
-    return _recipe(params, heads, 1, "distances", KeypointRule(shift=0.5))
+    return _recipe(params, heads, 1, "distances")
 
 
 _OPTIONS = ("cell_offset", "keypoints_in_pixels", "has_best_score")

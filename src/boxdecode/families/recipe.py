@@ -1,34 +1,32 @@
 """What a profile is, what it hands to the plan, and the channel arithmetic that most share."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from boxdecode.abi.job import Rule
 from boxdecode.checks import Array
+from boxdecode.enums import Mode, Resize, ScoreActivation, Task
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Mode, Params, ScoreActivation, Task
-from boxdecode.tensors.port import Channels, Port
-from boxdecode.transform import Resize
+from boxdecode.params import Params
+from boxdecode.tensors.port import Channels
 
-
-@dataclass(frozen=True)
-class HeadPorts:
-    boxes: Port
-    scores: Port
-    extra: Port | None
-    auxiliary: Port | None
-    auxiliary_width: int  # channels an anchor; 0 for detection
+# A head's ports by role: "boxes", "scores", any "extra", and one for each task that has channels. Only the
+# tasks' have a count as yet.
+Roles = Mapping[str, Channels]
 
 
 @dataclass(frozen=True)
 class Level:
-    """One head, as the kernels read it."""
+    """One head, with each role's channels found, and its priors."""
 
-    channels: Mapping[str, Channels]  # by role: boxes, scores, extra, auxiliary
-    strides: tuple[float, float]
+    channels: Roles
+    strides: tuple[float, float]  # from the formula's units to model pixels
     anchors: int = 1  # a cell
-    priors: Array | None = None
-    exponentials: Array | None = None
+    priors: Array | None = (
+        None  # (width, height) for each anchor of a cell, or (cx, cy, w, h) for every anchor
+    )
+    prior_step: float = 1  # between cells, in the formula's units
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -38,33 +36,40 @@ class Level:
     def anchor_count(self) -> int:
         return self.grid[0] * self.grid[1] * self.anchors
 
+    @property
+    def has_prior_table(self) -> bool:
+        return self.priors is not None and self.priors.shape[1] == 4
+
 
 @dataclass(frozen=True)
 class KeypointRule:
-    """A coordinate is `(cell * cell_weight + shift + offset * gain) * stride`."""
+    """A coordinate is `(prior's centre * weight + shift + offset * gain * prior's size) * stride`."""
 
-    cell_weight: float = 1
+    weight: float = 1
     shift: float = 0
     gain: float = 1
     is_sigmoid: bool = True  # for visibility
     is_in_pixels: bool = False  # Then the stride is 1.
 
 
-DECODED_KEYPOINTS = KeypointRule(cell_weight=0, is_sigmoid=False)
+DECODED_KEYPOINTS = KeypointRule(weight=0, is_sigmoid=False)
 KEYPOINTS_IN_PIXELS = replace(DECODED_KEYPOINTS, is_in_pixels=True)
 IN_ORDER = (0, 1, 2, 3)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What a family makes of one model's heads: the levels, and the coder of their boxes."""
+
     levels: Sequence[Level]
-    formula: str  # from `kernels.boxes`
+    formula: str  # a kernel's name
     rule: Rule = Rule.CLASS
     background: int | None = None
     columns: tuple[int, ...] = IN_ORDER  # the box channel of each of the formula's terms
-    cell_offset: float = 0.5
+    cell_offset: float = 0.5  # where in its cell an anchor stands
+    variances: tuple[float, float] = (1, 1)  # factors of the deltas: for the centre, and for the size
+    clamp: float = math.inf  # the greatest log of a size over its prior's
     keypoint_rule: KeypointRule = KeypointRule()
-    level_areas: Array | None = None  # where each pyramid level but the first begins
     # These replace the family's defaults, where the tensors decide them.
     activation: ScoreActivation | None = None
     iou: float | None = None
@@ -72,9 +77,12 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Family:
-    prepare: Callable[[Params, Sequence[HeadPorts]], Recipe]
+    """One profile: what it admits, its defaults, and how it prepares a recipe."""
+
+    prepare: Callable[[Params, Sequence[Roles]], Recipe]
     tasks: tuple[Task, ...] = (Task.DETECTION,)
-    general_tasks: tuple[Task, ...] = ()
+    general_tasks: tuple[Task, ...] = ()  # those that only `general` mode admits
+    gives_proposals: bool = False
     activations: tuple[ScoreActivation, ...] = (ScoreActivation.SIGMOID, ScoreActivation.IDENTITY)
     resize: Resize = Resize.LETTERBOX
     iou: float | None = 0.45
@@ -84,14 +92,15 @@ class Family:
 
 
 def share_channels(
-    params: Params, head: HeadPorts, widths: Mapping[str, int], anchors: int = 1
+    params: Params, head: Roles, widths: Mapping[str, int], anchors: int = 1
 ) -> dict[str, Channels]:
     """Give each role its channels. Roles on one port follow each other, in this order, anchor by anchor."""
-    if head.extra is not None and "extra" not in widths:
-        reason = f"got extra_input={head.extra.index}; {params.profile} has no such port"
-        raise BoxDecodeError("heads", reason)
-    widths = {**widths, "auxiliary": head.auxiliary_width} if head.auxiliary_width else widths
-    ports: dict[str, Port] = {role: getattr(head, role) or head.scores for role in widths}
+    if "extra" in head and "extra" not in widths:
+        raise BoxDecodeError(
+            "heads", f"got extra_input={head['extra'].port.index}; {params.profile} has no such port"
+        )
+    widths = {**widths, **{role: channels.count for role, channels in head.items() if channels.count}}
+    ports = {role: head.get(role, head["scores"]).port for role in widths}
     channels = {}
     for port in dict.fromkeys(ports.values()):
         roles = [role for role in widths if ports[role] == port]
@@ -108,10 +117,10 @@ def share_channels(
     return channels
 
 
-def grid_strides(params: Params, head: HeadPorts) -> tuple[float, float]:
-    (width, height), (rows, columns) = params.model_input_size, head.boxes.grid
+def grid_strides(params: Params, head: Roles) -> tuple[float, float]:
+    (width, height), (rows, columns) = params.model_input_size, (port := head["boxes"].port).grid
     if width != height and width * columns == height * rows:
-        reason = f"got {(width, height)}, but {head.boxes.field} is {columns} cells wide and {rows} high"
+        reason = f"got {(width, height)}, but {port.field} is {columns} cells wide and {rows} high"
         raise BoxDecodeError("model_input_size", f"{reason}; give (width, height)")
     return width / columns, height / rows
 

@@ -1,5 +1,6 @@
 """SSD: deltas on prior boxes, with class 0 as the background."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
@@ -8,12 +9,12 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array
+from boxdecode.enums import Resize, ScoreActivation, Task
 from boxdecode.errors import BoxDecodeError
-from boxdecode.families.recipe import IN_ORDER, Family, HeadPorts, Level, Recipe, share_channels
+from boxdecode.families.recipe import IN_ORDER, Family, KeypointRule, Level, Recipe, Roles, share_channels
 from boxdecode.families.ssd_recipes import SSD_RECIPES, SsdRecipe
-from boxdecode.params import Params, ScoreActivation
+from boxdecode.params import Params
 from boxdecode.tensors.port import Channels
-from boxdecode.transform import Resize
 
 _COLUMNS = {"cxcywh": IN_ORDER, "cycxhw": (1, 0, 3, 2)}
 
@@ -39,10 +40,10 @@ def _published(params: Params, shapes: Sequence[tuple[int, ...]]) -> SsdRecipe |
     return None
 
 
-def _shape(params: Params, head: HeadPorts) -> tuple[int, int, int]:
+def _shape(params: Params, head: Roles) -> tuple[int, int, int]:
     """Rows, columns and anchors."""
-    per_anchor = 4 + params.num_classes if head.boxes == head.scores else 4
-    return *head.boxes.grid, max(head.boxes.channels // per_anchor, 1)
+    per_anchor = 4 + params.num_classes if head["boxes"].port == head["scores"].port else 4
+    return *head["boxes"].port.grid, max(head["boxes"].port.channels // per_anchor, 1)
 
 
 def _priors_by_level(params: Params, published: SsdRecipe | None, counts: Sequence[int]) -> list[Array]:
@@ -57,7 +58,7 @@ def _value_by_value(channels: Channels, anchors: int) -> Channels:
     return replace(channels, first=channels.first * anchors, anchor_step=1, step=anchors)
 
 
-def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _prepare(params: Params, heads: Sequence[Roles]) -> Recipe:
     if params.num_classes < 2:
         rule = "it counts the background, so give at least 2"
         raise checks.refusal("num_classes", params.num_classes, rule)
@@ -72,14 +73,24 @@ def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
         levels.append(Level(channels, params.model_input_size, anchors, priors))
     box_format = params.box_format or (published and published.box_format)
     columns = _COLUMNS[checks.choice("box_format", box_format, _COLUMNS)]
-    recipe = Recipe(levels, "prior_deltas", background=0, columns=columns)
+    variances = params.variances or (0.1, 0.2)
+    recipe = Recipe(
+        levels,
+        "deltas",
+        background=0,
+        columns=columns,
+        variances=variances,
+        keypoint_rule=KeypointRule(gain=variances[0]),
+    )
+    recipe = replace(recipe, clamp=params.clamp or (published.clamp if published else math.inf))
     return replace(recipe, activation=published.activation, iou=published.iou) if published else recipe
 
 
 SSD = Family(
     _prepare,
+    general_tasks=(Task.POSE,),
     activations=tuple(ScoreActivation),
     resize=Resize.STRETCH,
     iou=0.5,
-    options=("ssd_recipe", "priors", "box_format"),
+    options=("ssd_recipe", "priors", "box_format", "variances", "clamp"),
 )

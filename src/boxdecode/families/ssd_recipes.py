@@ -8,13 +8,15 @@ from itertools import pairwise
 import numpy as np
 
 from boxdecode.checks import Array, Size
-from boxdecode.params import ScoreActivation
+from boxdecode.enums import ScoreActivation
 
 Sizes = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class SsdRecipe:
+    """One published SSD: its priors, its channel order and its defaults."""
+
     side: int
     grids: tuple[int, ...]
     sizes: Sequence[Sizes]  # by level: each anchor's width and height, as fractions of the model
@@ -23,6 +25,7 @@ class SsdRecipe:
     steps: tuple[int, ...] | None = None  # model pixels between centres, where the grid does not say
     classes: int = 91  # as published, with the background
     clamps_centres: bool = False
+    clamp: float = math.inf
     box_format: str = "cxcywh"
     is_anchor_minor: bool = False  # Channels go value by value, and flat lists go anchor by anchor.
 
@@ -80,6 +83,7 @@ _TENSORFLOW_SIZES = [
     ),
 ]
 _SIGMOID, _SOFTMAX = ScoreActivation.SIGMOID, ScoreActivation.SOFTMAX
+_TORCHVISION_CLAMP = math.log(1000 / 16)
 _MOBILENET = SsdRecipe(300, (19, 10, 5, 3, 2, 1), _TENSORFLOW_SIZES, _SIGMOID, iou=0.6, box_format="cycxhw")
 _SSD300 = SsdRecipe(
     300,
@@ -92,10 +96,15 @@ _SSD300 = SsdRecipe(
 
 SSD_RECIPES = {
     "ssd300": replace(_SSD300, iou=0.5, classes=81, clamps_centres=True, is_anchor_minor=True),
-    "torchvision300": _SSD300,
+    "torchvision300": replace(_SSD300, clamp=_TORCHVISION_CLAMP),
     "mobilenet300": _MOBILENET,
     "mobilenet320": replace(_MOBILENET, side=320, grids=(20, 10, 5, 3, 2, 1)),
     "torchvision_lite320": SsdRecipe(
-        320, (20, 10, 5, 3, 2, 1), _paper_sizes(_EVEN_SCALES, [6] * 6), _SOFTMAX, iou=0.55
+        320,
+        (20, 10, 5, 3, 2, 1),
+        _paper_sizes(_EVEN_SCALES, [6] * 6),
+        _SOFTMAX,
+        iou=0.55,
+        clamp=_TORCHVISION_CLAMP,
     ),
 }

@@ -6,22 +6,11 @@ from typing import Any
 
 from boxdecode import checks
 from boxdecode.abi.job import Rule
+from boxdecode.conventions import PUBLISHED_ANCHORS
+from boxdecode.enums import Mode, Task
 from boxdecode.errors import BoxDecodeError
-from boxdecode.families.recipe import Family, HeadPorts, Level, Recipe, grid_strides, share_channels
-from boxdecode.params import Mode, Params, Task
-
-PUBLISHED_ANCHORS = {
-    "yolov5": (
-        ((10, 13), (16, 30), (33, 23)),
-        ((30, 61), (62, 45), (59, 119)),
-        ((116, 90), (156, 198), (373, 326)),
-    ),
-    "yolov7": (
-        ((12, 16), (19, 36), (40, 28)),
-        ((36, 75), (76, 55), (72, 146)),
-        ((142, 110), (192, 243), (459, 401)),
-    ),
-}
+from boxdecode.families.recipe import Family, Level, Recipe, Roles, grid_strides, share_channels
+from boxdecode.params import Params
 
 
 def _anchor_sizes(anchors: Any, levels: int) -> checks.Array:
@@ -32,7 +21,7 @@ def _anchor_sizes(anchors: Any, levels: int) -> checks.Array:
     return sizes
 
 
-def _prepare(version: str, params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _prepare(version: str, params: Params, heads: Sequence[Roles]) -> Recipe:
     defaults = PUBLISHED_ANCHORS[version]
     # YOLOv7 does not train the channel of a lone class. The device multiplies by it all the same.
     is_objectness_alone = version == "yolov7" and params.num_classes == 1 and params.mode == Mode.GENERAL
@@ -41,8 +30,8 @@ def _prepare(version: str, params: Params, heads: Sequence[HeadPorts]) -> Recipe
     finest_first = sorted(heads, key=lambda head: grid_strides(params, head))
     levels = []
     for head in heads:
-        if head.boxes != head.scores:
-            reason = f"got ports {head.boxes.index} and {head.scores.index}"
+        if head["boxes"].port != head["scores"].port:
+            reason = f"got ports {head['boxes'].port.index} and {head['scores'].port.index}"
             raise BoxDecodeError("heads", f"{reason}; a {params.profile} head is one port, so name it twice")
         channels = share_channels(params, head, widths, per_cell)
         if is_objectness_alone:

@@ -1,16 +1,16 @@
-"""YOLOX: one anchor a cell, with objectness."""
+"""YOLOX: one anchor a cell, with objectness. Its box is a delta on the cell's corner."""
 
 from collections.abc import Sequence
 
 from boxdecode.abi.job import Rule
-from boxdecode.families.recipe import Family, HeadPorts, Level, Recipe, grid_strides, share_channels
+from boxdecode.families.recipe import Family, Level, Recipe, Roles, grid_strides, share_channels
 from boxdecode.params import Params
 
 
-def _prepare(params: Params, heads: Sequence[HeadPorts]) -> Recipe:
+def _prepare(params: Params, heads: Sequence[Roles]) -> Recipe:
     widths = {"boxes": 4, "extra": 1, "scores": params.num_classes}
     levels = [Level(share_channels(params, head, widths), grid_strides(params, head)) for head in heads]
-    return Recipe(levels, "offsets_and_log_sizes", Rule.OBJECTNESS)
+    return Recipe(levels, "deltas", Rule.OBJECTNESS, cell_offset=0)
 
 
 YOLOX = Family(_prepare)

@@ -20,11 +20,10 @@ from boxdecode.jit.vectors import (
     transpose,
     vector_of,
 )
-from boxdecode.kernels.mathematics import HALF, ONE, TWO, ZERO, exp_lanes, sigmoid
-from boxdecode.kernels.read import locate
+from boxdecode.kernels.mathematics import HALF, TWO, ZERO, exp_lanes, sigmoid
+from boxdecode.kernels.sites import prior_of
 
 _COORDINATE_LIMIT, _AREA_LIMIT = 2.0**24, 2.0**31
-_CENTRE_VARIANCE, _SIZE_VARIANCE = ZERO + 0.1, ZERO + 0.2
 
 
 @inline
@@ -101,13 +100,6 @@ def anchor_multiples(head: HeadState, site: Site, terms: Span[F32]) -> None:
 
 
 @kernel
-def offsets_and_log_sizes(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    x = (convert(site.x, np.float32) + terms[0]) * head.x_stride
-    y = (convert(site.y, np.float32) + terms[1]) * head.y_stride
-    _from_centre(site, x, y, math.exp(terms[2]) * head.x_stride, math.exp(terms[3]) * head.y_stride)
-
-
-@kernel
 def centre_and_size(head: HeadState, site: Site, terms: Span[F32]) -> None:
     """For boxes that arrive decoded, the stride is 1, or the model's size if they are normalised."""
     x, y = terms[0] * head.x_stride, terms[1] * head.y_stride
@@ -134,27 +126,12 @@ def centre_and_size_logits(head: HeadState, site: Site, terms: Span[F32]) -> Non
 
 
 @kernel
-def prior_deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    priors, prior = head.priors, 4 * ((site.y * head.width + site.x) * head.anchors_per_cell + site.anchor)
-    for axis in range(2):
-        size = priors[prior + 2 + axis]
-        terms[axis] = terms[axis] * _CENTRE_VARIANCE * size + priors[prior + axis]
-        terms[2 + axis] = math.exp(terms[2 + axis] * _SIZE_VARIANCE) * size
+def deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    """A shift of the prior's centre, and the log of a factor for its size."""
+    x, y, width, height = prior_of(head, site)
+    terms[0] = terms[0] * head.centre_variance * width + x
+    terms[1] = terms[1] * head.centre_variance * height + y
+    across, down = terms[2] * head.size_variance, terms[3] * head.size_variance
+    terms[2] = math.exp(head.clamp if across > head.clamp else across) * width
+    terms[3] = math.exp(head.clamp if down > head.clamp else down) * height
     centre_and_size(head, site, terms)
-
-
-@fused
-def _exponential(head: HeadState, site: Site, terms: Span[F32], channel: int) -> F32:
-    if len(head.exponentials):
-        offset = locate(head.boxes, site.y, site.x, site.anchor, channel)
-        return head.exponentials[head.boxes.source[0].data[offset]]
-    return ONE if terms[channel] == 0 else math.exp(terms[channel])
-
-
-@kernel
-def anchor_deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    width, height = head.priors[2 * site.anchor], head.priors[2 * site.anchor + 1]
-    x = convert(site.x, np.float32) * head.x_stride + terms[0] * width
-    y = convert(site.y, np.float32) * head.y_stride + terms[1] * height
-    width *= _exponential(head, site, terms, 2)
-    _from_centre(site, x, y, width, height * _exponential(head, site, terms, 3))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from boxdecode.abi.job import BOXES, FIFTH, Job, Site
+from boxdecode.abi.job import BOXES, Job, Site
 from boxdecode.abi.spans import F32
 from boxdecode.abi.stages import BYTE_LANES, CROP_FIELDS, PAINT_LANES, Basis, Sampling
 from boxdecode.jit.compiler import fused, kernel
@@ -36,10 +36,10 @@ _DOUBT = 3e-4  # several times the error of the vector sigmoid, in bytes
 
 
 @kernel
-def _choose(job: Job, basis: Basis, site: Site) -> bool:
+def _choose(basis: Basis, site: Site) -> bool:
     """Make this box's mask the current one. True if its integer coefficients are all zero."""
     coefficients, product = basis.coefficients, basis.products[site.head]
-    read_at(job.heads[site.head].auxiliary, site, coefficients)
+    read_at(product.coefficients, site, coefficients)
     basis.field.scale, basis.logit_scale = product.basis_scale, product.logit_scale
     if not product.is_integer:
         basis.bias = 0
@@ -79,7 +79,7 @@ def _logits_to_bytes(basis: Basis, count: int) -> None:
 
 @fused
 def _publish_band(job: Job, basis: Basis, slot: int, first: int, end: int) -> None:
-    output, site, width, height = job.outputs[FIFTH].data, job.kept[slot], basis.width, basis.height
+    output, site, width, height = job.outputs[basis.output].data, job.kept[slot], basis.width, basis.height
     fill_bytes(output, (slot * height + first) * width, (end - first) * width, 0)
     top = max(_edge(job, site.top, basis.y_scale, height), first)
     bottom = min(_edge(job, site.bottom, basis.y_scale, height), end)
@@ -87,7 +87,7 @@ def _publish_band(job: Job, basis: Basis, slot: int, first: int, end: int) -> No
     if top >= bottom or left >= right:
         return
     span = right - left
-    if _choose(job, basis, site):
+    if _choose(basis, site):
         fill_bytes(basis.band_bytes, 0, (bottom - top) * span, _UNDECIDED)
     else:
         basis.products[site.head].fill(basis, left, top, right, bottom, basis.band_logits)
@@ -105,8 +105,8 @@ def publish_masks(job: Job, basis: Basis) -> None:
 
 @kernel
 def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> int:
-    """Write each box's `CROP_FIELDS` to the fifth output, and return how many logits they need in all."""
-    boxes, crops = view(job.outputs[BOXES].data, np.float32), view(job.outputs[FIFTH].data, np.int64)
+    """Write each box's `CROP_FIELDS` to the output, and return how many logits they need in all."""
+    boxes, crops = view(job.outputs[BOXES].data, np.float32), view(job.outputs[basis.output].data, np.int64)
     total = 0
     for slot in range(job.count):
         at = slot * CROP_FIELDS
@@ -128,7 +128,10 @@ def measure_crops(job: Job, basis: Basis, columns: Sampling, rows: Sampling) -> 
 @kernel
 def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
     """Fill the crops that `measure_crops` laid out."""
-    crops, logits = view(job.outputs[FIFTH].data, np.int64), view(array_bytes(array_id, 4 * size), np.float32)
+    crops, logits = (
+        view(job.outputs[basis.output].data, np.int64),
+        view(array_bytes(array_id, 4 * size), np.float32),
+    )
     for band in range(0, basis.height, basis.band_rows):
         for slot in range(job.count):
             at = slot * CROP_FIELDS
@@ -137,6 +140,6 @@ def fill_crops(job: Job, basis: Basis, array_id: int, size: int) -> None:
             if top < bottom:
                 start = crops[at + 8] + (top - crops[at + 5]) * (right - left)
                 site, rest = job.kept[slot], part(logits, start, size - start)
-                _choose(job, basis, site)
+                _choose(basis, site)
                 basis.products[site.head].fill(basis, left, top, right, bottom, rest)
                 store(logits, start + (bottom - top) * (right - left), splat(ZERO, PAINT_LANES))

@@ -42,8 +42,8 @@ def exp_lanes(exponent: Vector) -> Vector:
 
 
 @kernel
-def apply_in_place(address: int, count: int, is_sigmoid: bool) -> None:
+def sigmoid_in_place(address: int, count: int) -> None:
     """Fills the plan's tables, so that they hold exactly what a kernel would compute."""
     values = view(bytes_at(address, 4 * count), np.float32)
     for index in range(count):
-        values[index] = sigmoid(values[index]) if is_sigmoid else math.exp(values[index])
+        values[index] = sigmoid(values[index])

@@ -1,10 +1,8 @@
 """The pipeline: scan every head, then decode and suppress candidates, best first, until full."""
 
-import numpy as np
-
-from boxdecode.abi.job import BATCH, FIFTH, LEVELS, Job, Rule, Site, Suspicion
+from boxdecode.abi.job import BATCH, Job, Rule, Site, Suspicion
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import fill_bytes, lround, part, view
+from boxdecode.jit.vectors import lround, part
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.mathematics import HALF, INFINITY
 from boxdecode.kernels.nms import candidate, forget
@@ -108,18 +106,12 @@ def _survives(job: Job, site: Site) -> bool:
 
 
 @fused
-def _fits_level(job: Job, site: Site, slot: int) -> bool:
-    """A box over its level's quota has entered NMS all the same, and goes on suppressing."""
-    if len(job.level_areas) == 0:
+def _passes_sieve(job: Job, site: Site, slot: int) -> bool:
+    if not job.sieve_state:
         return True
-    area, level = lround(site.width * site.height), 0
-    for index in range(LEVELS - 1):
-        level += area >= job.level_areas[index]
-    if job.level_counts[level] == job.quota:
-        return False
-    job.level_counts[level] += 1
-    view(job.outputs[FIFTH].data, np.int32)[slot] = level
-    return True
+    passes = job.sieve(job.sieve_state, job, site, slot)
+    job.sieved += 1
+    return passes
 
 
 @kernel
@@ -128,8 +120,7 @@ def select(job: Job) -> int:
     restart(job.queue, _scan_heads(job), 3 * len(sites))
     job.later_labels.size = 0
     forget(job.suppressor)
-    fill_bytes(job.level_counts, 0, 4 * LEVELS, 0)
-    count = 0
+    count = job.sieved = 0
     while True:
         # No more than there are free slots, so no candidate is decoded that would not be reached.
         first = end = count
@@ -139,7 +130,7 @@ def select(job: Job) -> int:
             break
         _decode(job, first, end)
         for slot in range(first, end):
-            if _survives(job, sites[slot]) and _fits_level(job, sites[slot], count):
+            if _survives(job, sites[slot]) and _passes_sieve(job, sites[slot], count):
                 publish_box(job, count, sites[slot])
                 sites[count] = sites[slot]
                 count += 1

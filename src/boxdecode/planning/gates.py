@@ -7,9 +7,10 @@ import numpy as np
 
 from boxdecode.abi.job import Rule
 from boxdecode.checks import Array
+from boxdecode.enums import ScoreActivation
 from boxdecode.families.recipe import Level, Recipe
-from boxdecode.params import Params, ScoreActivation
-from boxdecode.planning.strips import Sweep, plan_sweep
+from boxdecode.params import Params
+from boxdecode.planning.strips import plan_sweep
 from boxdecode.tensors import tables
 from boxdecode.tensors.port import Port
 
@@ -19,7 +20,8 @@ class GatePlan:
     """The scan of one head: of its objectness or its best score if it has either, or else of its classes."""
 
     port: Port
-    sweep: Sweep
+    strips: Array
+    windows: Array
     raw_cutoff: float | None
     scores: Array | None
 
@@ -36,4 +38,4 @@ def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
     cutoff = tables.raw_cutoff(port.dtype, port.quantization, least)
     has_table = port.dtype.itemsize < 4
     scores = tables.score_table(port.dtype, port.quantization, is_sigmoid) if has_table else None
-    return GatePlan(port, plan_sweep(port, groups), cutoff, scores)
+    return GatePlan(port, *plan_sweep(port, groups), cutoff, scores)

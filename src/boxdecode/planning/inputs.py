@@ -3,9 +3,10 @@
 from typing import Any
 
 from boxdecode import checks
+from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import refuse_on_device
-from boxdecode.params import Head, Params, Profile
+from boxdecode.params import Head, Params
 from boxdecode.tensors.dtypes import DEVICE_DTYPES, DTYPES, ID_DTYPES
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.quantization import checked_quantization

@@ -12,16 +12,18 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.abi.job import Rule
 from boxdecode.checks import Array
+from boxdecode.enums import Mode, ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.families import FAMILIES
 from boxdecode.families.recipe import Recipe
-from boxdecode.params import Mode, Params, ScoreActivation
-from boxdecode.planning.admission import checked_settings
+from boxdecode.params import Params
+from boxdecode.planning.admission import checked_settings, tasks_of
 from boxdecode.planning.buffers import check_outputs, output_specs
 from boxdecode.planning.gates import GatePlan, plan_gate
 from boxdecode.planning.inputs import checked_ports
 from boxdecode.planning.memory import check_memory, scratch_bytes
-from boxdecode.planning.roles import checked_basis, checked_heads
+from boxdecode.planning.roles import checked_heads
+from boxdecode.tasks.base import TaskPlan
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.packing import as_bytes
 from boxdecode.tensors.port import Port
@@ -40,9 +42,10 @@ class Plan:
     ports: tuple[Port, ...] = field(repr=False)
     recipe: Recipe = field(repr=False)
     gates: tuple[GatePlan, ...] = field(repr=False)
+    tasks: tuple[TaskPlan, ...] = field(repr=False)
 
     def allocate_outputs(self) -> tuple[Array, ...]:
-        """Boxes, scores, class ids, count, and the fifth output if there is one."""
+        """Boxes, scores, class ids, count, and then each task's output."""
         return tuple(np.zeros(spec.shape, spec.dtype) for spec in self.outputs)
 
     @cached_property
@@ -111,8 +114,8 @@ def check_inference(
     """Refuse what cannot be decoded, and prepare the rest. With `outputs=None` their specs are derived."""
     params = checked_settings(params)
     specs, ports = checked_ports(inputs, params)
-    basis = checked_basis(params, ports)
-    recipe = FAMILIES[params.profile].prepare(params, checked_heads(params, ports, basis))
+    tasks = tuple(task(params, ports) for task in tasks_of(params))
+    recipe = FAMILIES[params.profile].prepare(params, checked_heads(params, ports, tasks))
     is_activation_stated = params.score_activation is not None
     params = _with_defaults(params, recipe, ports)
     if not is_activation_stated and params.score_activation != ScoreActivation.IDENTITY:
@@ -123,9 +126,9 @@ def check_inference(
         rule = f"class {recipe.background} is the background, so leave it out"
         raise checks.refusal("classes", params.classes, rule)
 
-    outputs_needed, scratch = output_specs(params, recipe, basis), scratch_bytes(params, recipe, ports)
+    needed, scratch = output_specs(params, tasks), scratch_bytes(params, recipe, ports)
     if outputs is not None:
-        check_outputs(outputs, outputs_needed)
-    check_memory(recipe, scratch, outputs_needed)
+        check_outputs(outputs, needed)
+    check_memory(recipe, scratch, list(needed.values()))
     gates = tuple(plan_gate(params, recipe, level) for level in recipe.levels)
-    return Plan(params, specs, outputs_needed, scratch, ports, recipe, gates)
+    return Plan(params, specs, tuple(needed.values()), scratch, ports, recipe, gates, tasks)

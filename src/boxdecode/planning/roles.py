@@ -1,85 +1,75 @@
-"""The rules for how heads and the mask basis use ports."""
+"""Give each head's ports their roles."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
-from boxdecode.families.recipe import HeadPorts, refuse_on_device
-from boxdecode.params import Head, Params, Task
-from boxdecode.tensors.port import Port
-
-_DEVICE_MASK_MODEL, _DEVICE_BASIS = (640, 640), (160, 160, 32)
-
-
-def checked_basis(params: Params, ports: Sequence[Port]) -> Port | None:
-    if params.task != Task.SEGMENTATION:
-        if params.mask_basis_input is not None:
-            raise checks.refusal("mask_basis_input", params.mask_basis_input, 'it needs task="segmentation"')
-        return None
-    basis = ports[checks.whole("mask_basis_input", params.mask_basis_input, 0, len(ports) - 1)]
-    if params.model_input_size != _DEVICE_MASK_MODEL:
-        reason = f"got {params.model_input_size}; segmentation on the device needs {_DEVICE_MASK_MODEL}"
-        refuse_on_device(params, "model_input_size", reason)
-    if basis.layout.shape != _DEVICE_BASIS:
-        reason = f"got a basis of {basis.layout.shape}; the device needs {_DEVICE_BASIS}"
-        refuse_on_device(params, "mask_basis_input", reason)
-    return basis
+from boxdecode.families.recipe import Roles, refuse_on_device
+from boxdecode.params import Head, Params
+from boxdecode.tasks.base import TaskPlan
+from boxdecode.tensors.port import Channels, Port
 
 
-def _auxiliary_width(params: Params, auxiliary: Port | None, is_separate: bool, basis: Port | None) -> int:
-    if params.task == Task.DETECTION:
-        if auxiliary is not None:
-            rule = "a head has an auxiliary_input; give pose or segmentation"
-            raise checks.refusal("task", str(params.task), rule)
-        return 0
-    if not is_separate:
-        refuse_on_device(params, "heads", f"for {params.task}, each head needs an auxiliary_input of its own")
-    if basis is not None:
-        return basis.channels
-    if auxiliary is not None and is_separate and auxiliary.channels == 2 * params.keypoints:
-        reason = "got two channels a keypoint; the device needs a third, visibility"
-        refuse_on_device(params, auxiliary.field, reason)
-        return auxiliary.channels
-    return 3 * params.keypoints
+def _task_ports(field: str, head: Head, params: Params, count: int) -> Sequence[Any]:
+    """One for each of the `count` tasks that have channels. None is the scores' port."""
+    given = head.auxiliary_input
+    if given is not None and not count:
+        raise checks.refusal(
+            "task", str(params.task), "a head has an auxiliary_input; give the task that reads it"
+        )
+    if count < 2 or given is None:
+        return [given] * count
+    return checks.items(f"{field}.auxiliary_input", given, f"a port for each of its {count} tasks", count)
 
 
-def _checked_head(
-    field: str, head: Any, params: Params, ports: Sequence[Port], basis: Port | None
-) -> HeadPorts:
+def _roles(field: str, head: Any, params: Params, ports: Sequence[Port], tasks: Sequence[TaskPlan]) -> Roles:
     if not isinstance(head, Head):
         raise checks.refusal(field, head, "give a Head")
-    named = {
-        name: ports[checks.whole(f"{field}.{name}", index, 0, len(ports) - 1)]
-        for name, index in vars(head).items()
-        if index is not None or name in ("boxes_input", "scores_input")
-    }
-    boxes, auxiliary = named["boxes_input"], named.get("auxiliary_input")
-    for port in named.values():
-        if port.grid != boxes.grid:
+
+    def port(name: str, index: Any) -> Port:
+        return ports[checks.whole(f"{field}.{name}_input", index, 0, len(ports) - 1)]
+
+    named = {"boxes": port("boxes", head.boxes_input), "scores": port("scores", head.scores_input)}
+    if head.extra_input is not None:
+        named["extra"] = port("extra", head.extra_input)
+    readers = {task.role: task for task in tasks if task.role}
+    for role, index in zip(readers, _task_ports(field, head, params, len(readers)), strict=True):
+        named[role] = named["scores"] if index is None else port("auxiliary", index)
+    boxes, roles = named["boxes"], {}
+    for role, one in named.items():
+        if one.grid != boxes.grid:
             rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the ports and the axis order"
-            raise BoxDecodeError(port.field, f"got a grid of {port.grid}; {rule}")
-        if port.dtype != boxes.dtype:
-            reason = f"got {port.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
-            refuse_on_device(params, port.field, reason)
-    is_separate = sum(port == auxiliary for port in named.values()) == 1
-    width = _auxiliary_width(params, auxiliary, is_separate, basis)
-    return HeadPorts(boxes, named["scores_input"], named.get("extra_input"), auxiliary, width)
+            raise BoxDecodeError(one.field, f"got a grid of {one.grid}; {rule}")
+        if one.dtype != boxes.dtype:
+            refuse_on_device(
+                params, one.field, f"got {one.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
+            )
+        is_own = list(named.values()).count(one) == 1
+        if role in readers and not is_own:
+            refuse_on_device(
+                params, "heads", f"for {params.task}, each head needs an auxiliary_input of its own"
+            )
+        roles[role] = Channels(
+            one, count=readers[role].width(one if is_own else None) if role in readers else 0
+        )
+    return roles
 
 
-def checked_heads(params: Params, ports: Sequence[Port], basis: Port | None) -> list[HeadPorts]:
-    """Every port serves exactly one head, or is the mask basis."""
+def checked_heads(params: Params, ports: Sequence[Port], tasks: Sequence[TaskPlan]) -> list[Roles]:
+    """Every port serves exactly one head, or one task."""
     if not params.heads:
         raise BoxDecodeError("heads", "got none; give a Head for each level")
     heads = []
-    users = {basis.index: "mask_basis_input"} if basis else {}
+    users = {port.index: task.options[0] for task in tasks for port in task.ports}
     for number, given in enumerate(params.heads):
         field = f"heads[{number}]"
-        heads.append(_checked_head(field, given, params, ports, basis))
-        for index in set(vars(given).values()) - {None}:
+        heads.append(_roles(field, given, params, ports, tasks))
+        for index in (channels.port.index for channels in heads[-1].values()):
             if users.setdefault(index, field) != field:
-                reason = f"got port {index}, which {users[index]} has too; give each its own"
-                raise BoxDecodeError(field, reason)
+                raise BoxDecodeError(
+                    field, f"got port {index}, which {users[index]} has too; give each its own"
+                )
     for port in ports:
         if port.index not in users:
             raise BoxDecodeError(port.field, "no head names this port; name it in a Head, or leave it out")

@@ -1,7 +1,5 @@
 """Cut a port's scores into the strips and windows that `kernels.peaks` walks."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Strip, Walk, Window
@@ -11,12 +9,6 @@ from boxdecode.tensors.port import Port
 
 # A strip that is probed is cut to about this size, since one passing score has all of it looked at again.
 _STRETCH_BYTES, _STRETCH_CELLS = 4096, 256
-
-
-@dataclass(frozen=True)
-class Sweep:
-    strips: Array
-    windows: Array
 
 
 def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]:
@@ -77,7 +69,7 @@ def _window_table(layout: Layout, cells: Array, firsts: Array, masks: Array) -> 
     return table, kinds
 
 
-def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) -> Sweep:
+def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) -> tuple[Array, Array]:
     """`channels` is by anchor and class. Evenly spaced anchors come as `split` cells of one anchor each."""
     layout, storage, (height, width) = port.layout, port.storage, port.grid
     cells, pitch, anchors = layout.run_starts(), layout.pitch // split, len(channels)
@@ -111,7 +103,7 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
         reach = windows["offset"].max() + lanes * layout.itemsize
         strips = _stop_at_end(strips, layout.nbytes - strips["offset"] - reach)
     strips["walk"][strips["count"] < ROWS] = Walk.SCALAR
-    return Sweep(strips, windows.ravel())
+    return strips, windows.ravel()
 
 
 def _stop_at_end(strips: Array, room: Array) -> Array:
@@ -129,8 +121,11 @@ def _stop_at_end(strips: Array, room: Array) -> Array:
     return nonempty
 
 
-def plan_sweep(port: Port, groups: list[Array]) -> Sweep:
-    """Each group lists channels by anchor. It gets a peak for each anchor, after the group before."""
+def plan_sweep(port: Port, groups: list[Array]) -> tuple[Array, Array]:
+    """Strips and windows. Each group lists channels by anchor.
+
+    Each gets a peak for each anchor, after those of the group before.
+    """
     layout = port.layout
     strips: list[Array] = []
     windows: list[Array] = []
@@ -138,8 +133,10 @@ def plan_sweep(port: Port, groups: list[Array]) -> Sweep:
         anchors = len(channels)
         spacing = int(channels[-1, 0] - channels[0, 0]) // max(anchors - 1, 1) * layout.channel_stride
         split = anchors if isinstance(layout, Strided) and layout.pitch == anchors * spacing else 1
-        sweep = _sweep_channels(port, channels[::split], split, index * anchors * port.grid[0] * port.grid[1])
-        sweep.strips["first_window"] += sum(map(len, windows))
-        strips.append(sweep.strips)
-        windows.append(sweep.windows)
-    return Sweep(frozen(np.concatenate(strips)), frozen(np.concatenate(windows)))
+        own, more = _sweep_channels(
+            port, channels[::split], split, index * anchors * port.grid[0] * port.grid[1]
+        )
+        own["first_window"] += sum(map(len, windows))
+        strips.append(own)
+        windows.append(more)
+    return frozen(np.concatenate(strips)), frozen(np.concatenate(windows))

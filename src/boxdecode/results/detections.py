@@ -34,6 +34,16 @@ def _field(name: str, check: _Check, *, optional: bool = False) -> Any:
     return property(attrgetter(f"_{name}"), assign)
 
 
+def _column(name: str, check: _Check) -> Any:
+    """The same for a task's results, which are None where there is no such task."""
+
+    def assign(found: "Detections", value: Any) -> None:
+        others = {other: column for other, column in found._columns.items() if other != name}
+        found._columns = others if value is None else others | {name: check(found, name, value)}
+
+    return property(lambda found: found._columns.get(name), assign)
+
+
 def _rows(kind: type, *row_shape: int | str) -> _Check:
     """One row for each detection. A letter in the shape stands for any length."""
 
@@ -77,11 +87,9 @@ class Detections:
     # With slots, an attribute that no selection or export would know of cannot be set.
     __slots__ = (
         "_class_id",
+        "_columns",
         "_confidence",
         "_image_size",
-        "_keypoints",
-        "_level",
-        "_logits",
         "_mask",
         "_names",
         "_num_classes",
@@ -96,8 +104,8 @@ class Detections:
     num_classes: int | None = _field(
         "num_classes", lambda _, name, count: checks.whole(name, count, 1, _MOST_CLASSES), optional=True
     )
-    keypoints: Array | None = _field("keypoints", _rows(np.number, "P", 3), optional=True)
-    level: Array | None = _field("level", _rows(np.integer), optional=True)
+    keypoints: Array | None = _column("keypoints", _rows(np.number, "P", 3))
+    level: Array | None = _column("level", _rows(np.integer))
 
     def __init__(
         self,
@@ -107,12 +115,10 @@ class Detections:
         image_size: Size,
         names: Mapping[int, str] | None = None,
         num_classes: int | None = None,
-        keypoints: Array | None = None,
-        level: Array | None = None,
-        logits: MaskLogits | None = None,
+        columns: dict[str, Any] | None = None,
     ) -> None:
-        """Take these arrays as they are, without a copy. Only a decoder has `logits`, the masks' source."""
-        if logits is not None:
+        """Take these arrays as they are, without a copy. `columns` are the tasks' results, by name."""
+        if columns and "masks" in columns:
             xyxy.setflags(write=False)  # Quicker than going through `flags`.
         self._xyxy = xyxy
         self._confidence = confidence
@@ -120,9 +126,7 @@ class Detections:
         self._image_size = image_size
         self._names = frozen_names(names)
         self._num_classes = num_classes
-        self._keypoints = keypoints
-        self._level = level
-        self._logits = logits
+        self._columns = columns or {}
         self._mask: Array | None = None
 
     def __len__(self) -> int:
@@ -140,9 +144,7 @@ class Detections:
             self._image_size,
             self._names,
             self._num_classes,
-            None if self._keypoints is None else self._keypoints[picks],
-            None if self._level is None else self._level[picks],
-            self._logits and self._logits.take(picks),
+            {name: column[picks] for name, column in self._columns.items()},
         )
 
     def __iter__(self) -> Iterator["Detections"]:
@@ -153,8 +155,16 @@ class Detections:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arrays = self._xyxy, self._confidence, self._class_id
-        extras = self._keypoints, self._level, self._logits
-        return Detections, (*arrays, self._image_size, self._names, self._num_classes, *extras)
+        return Detections, (*arrays, self._image_size, self._names, self._num_classes, self._columns)
+
+    @property
+    def _logits(self) -> MaskLogits | None:
+        return self._columns.get("masks")
+
+    def arrays(self) -> dict[str, Array]:
+        """Every array that has a row for each detection, but the masks, by the name of its attribute."""
+        columns = {name: column for name, column in self._columns.items() if name != "masks"}
+        return {"class_id": self._class_id, "confidence": self._confidence, "xyxy": self._xyxy, **columns}
 
     @property
     def class_name(self) -> ClassNames:
@@ -178,8 +188,7 @@ class Detections:
             yield from self._logits.each_crop()
 
     def __repr__(self) -> str:
-        extras = {"keypoints": self.keypoints, "masks": self._logits, "levels": self.level}
-        suffix = "".join(f", with {name}" for name, value in extras.items() if value is not None)
+        suffix = "".join(f", with {name}" for name in self._columns)
         lines = [f"Detections: {len(self)} in {self.image_size[0]} x {self.image_size[1]}{suffix}"]
         for name, score, box in zip(self.class_name[:_ROWS_SHOWN], self.confidence, self.xyxy, strict=False):
             lines.append(f"  {name!r} {score:.2f} ({', '.join(f'{corner:.1f}' for corner in box)})")

@@ -41,7 +41,7 @@ class MaskLogits:
     model_size: Size
     basis_size: Size
 
-    def take(self, picks: Array) -> "MaskLogits":
+    def __getitem__(self, picks: Array) -> "MaskLogits":
         return replace(self, crops=self.crops[picks])
 
     def _painter(self) -> Callable[[int, Array, int, int], None]:

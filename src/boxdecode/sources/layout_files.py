@@ -9,7 +9,7 @@ from typing import Any
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import Head, Params
+from boxdecode.params import TWINS, Head, Params
 from boxdecode.planning.plan import Plan, check_inference
 from boxdecode.sources.files import read_bytes, read_text
 from boxdecode.tensors.packing import as_bytes
@@ -17,11 +17,6 @@ from boxdecode.tensors.spec import MlaCBlocked, TensorSpec
 from boxdecode.transform import Transform
 
 _LAYOUT_KEYS = {"dense": (), "strided": ("strides",), "mla_c_blocked": ("tile",)}
-_OPTION_FIELDS = {
-    "confidence": "detection_threshold",
-    "iou": "nms_iou_threshold",
-    "model_size": "model_input_size",
-}
 
 
 def _table(name: str, value: Any, required: Sequence[str], optional: Sequence[str]) -> dict[str, Any]:
@@ -69,11 +64,10 @@ def _read_settings(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
         raise BoxDecodeError(str(path), f"it is not valid TOML: {error}") from None
     required, optional = _keys(Params)
     for name, value in options.items():
-        field = _OPTION_FIELDS.get(name, name)
-        if field not in (*required, *optional):
+        if TWINS.get(name) not in (*required, *optional):
             flag = f"--{name.replace('_', '-')}"
             raise BoxDecodeError(flag, "with --layout, the TOML file says this; leave it out")
-        document[field] = value
+        document[TWINS[name]] = value
     return _table(str(path), document, [*required, "inputs"], optional)
 
 

@@ -2,7 +2,6 @@
 
 import ast
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array, Size
+from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import ULTRALYTICS_FILE
-from boxdecode.exports.options import Key, Options, checked_options
 from boxdecode.exports.outputs import by_key
-from boxdecode.params import Task
+from boxdecode.options import Key, Options, checked_options
 
 _TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION}
 _LACKING = {"obb": "oriented boxes", "classify": "classification"}
@@ -140,7 +139,7 @@ class OnnxModel:
             if isinstance(entries := getattr(options, name), list | tuple):
                 by_position = by_key(name, entries, range(len(self.output_names)))
                 filled[name] = dict(zip(self.output_names, by_position.values(), strict=True))
-        return replace(options, **filled)
+        return options.but(**filled)
 
     def _feed(self, image: Array, batch: int) -> dict[str, Array]:
         frame = image if self._is_channels_last else image.transpose(2, 0, 1)

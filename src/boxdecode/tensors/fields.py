@@ -48,7 +48,7 @@ def _tile_terms(layout: Tiled, channels: Channels, anchors: int) -> dict[str, An
     }
 
 
-def new_field(binding: Binding, channels: Channels, anchors: int, *, unscaled: bool = False) -> Field:
+def new_field(binding: Binding, channels: Channels, anchors: int) -> Field:
     port, layout = channels.port, channels.port.layout
     if isinstance(layout, Tiled):
         addressing = _tile_terms(layout, channels, anchors)
@@ -65,6 +65,6 @@ def new_field(binding: Binding, channels: Channels, anchors: int, *, unscaled: b
         read=load_kernel("read", port.storage),
         count=channels.count,
         zero_point=port.quantization.zero_point,
-        scale=1 if unscaled else port.quantization.scale,
+        scale=port.quantization.scale,
         **addressing,
     )

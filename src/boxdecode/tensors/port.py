@@ -43,8 +43,8 @@ class Channels:
     """Some channels of a port. Value i of anchor a is channel `first + a * anchor_step + i * step`."""
 
     port: Port
-    first: int
-    count: int
+    first: int = 0
+    count: int = 0
     anchor_step: int = 0
     step: int = 1
 

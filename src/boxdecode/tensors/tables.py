@@ -15,9 +15,9 @@ from boxdecode.tensors.quantization import Quantization, dequantize
 _INFINITY_BITS = 0x7F800000
 
 
-def _apply(values: Array, *, is_sigmoid: bool) -> Array:
+def _sigmoid(values: Array) -> Array:
     results = np.array(values, np.float32)
-    load_kernel("apply_in_place")(results.ctypes.data, results.size, is_sigmoid)
+    load_kernel("sigmoid_in_place")(results.ctypes.data, results.size)
     return frozen(results)
 
 
@@ -31,15 +31,11 @@ def _float_of_rank(rank: int) -> Array:
     return np.array([sign | abs(rank)], np.uint32).view(np.float32)
 
 
-def exponential_table(dtype: np.dtype[Any], quantization: Quantization) -> Array:
-    return _apply(dequantize(_all_codes(dtype), quantization), is_sigmoid=False)
-
-
 @lru_cache(maxsize=32)
 def score_table(dtype: np.dtype[Any], quantization: Quantization, is_sigmoid: bool) -> Array:
     """The score of every 8-bit or 16-bit element, indexed by its bits."""
     values = dequantize(_all_codes(dtype), quantization)
-    return _apply(values, is_sigmoid=True) if is_sigmoid else frozen(values)
+    return _sigmoid(values) if is_sigmoid else frozen(values)
 
 
 @lru_cache(maxsize=32)
@@ -48,7 +44,7 @@ def least_passing_value(threshold: float, is_sigmoid: bool) -> float:
 
     def passes(rank: int) -> bool:
         value = _float_of_rank(rank)
-        score = _apply(value, is_sigmoid=True) if is_sigmoid else value
+        score = _sigmoid(value) if is_sigmoid else value
         return bool(score[0] >= np.float32(threshold))
 
     ranks = range(-_INFINITY_BITS, _INFINITY_BITS + 1)

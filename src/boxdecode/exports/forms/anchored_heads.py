@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boxdecode.conventions import PUBLISHED_ANCHORS
+from boxdecode.enums import Profile, Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.form import Form
 from boxdecode.exports.forms.heads import shared_out
 from boxdecode.exports.forms.pyramids import bases, pyramids, tiles_model
-from boxdecode.exports.options import CHANNELS_LAST
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Columns, Kind, Reading, Request
-from boxdecode.families.yolov5 import PUBLISHED_ANCHORS
-from boxdecode.params import Profile, Task
+from boxdecode.options import CHANNELS_LAST
 
 _PUBLISHED_STRIDES, _PUBLISHED_CLASSES = [8, 16, 32], 80
 Combined = list[Part]  # a combined head, and any coefficients that are apart from it

@@ -7,12 +7,12 @@ from typing import Any
 
 from boxdecode import checks
 from boxdecode.conventions import BOX_WORDS, SKIPPED
+from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.options import Options
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Choices, Columns
-from boxdecode.params import Task
+from boxdecode.options import Options
 
 Words = tuple[str, ...]  # one tensor's columns
 Widths = tuple[int, ...]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from boxdecode import checks
-from boxdecode.exports.options import LOGITS, PROBABILITIES
+from boxdecode.conventions import PIXELS
+from boxdecode.enums import Resize
 from boxdecode.exports.reading import Reading, Request
-from boxdecode.transform import Resize
+from boxdecode.options import LOGITS, PROBABILITIES
 
-PIXELS = ("unit", "raw", "bgr", "signed", "imagenet")
 END_TO_END = {"nms_iou_threshold": None, "multi_label": True}  # for a head that gives one box an object
 
 

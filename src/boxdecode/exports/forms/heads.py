@@ -10,6 +10,7 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.abi.job import DFL_BINS
+from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.columns import (
     USUAL_BINS,
@@ -24,11 +25,10 @@ from boxdecode.exports.forms.columns import (
 )
 from boxdecode.exports.forms.form import END_TO_END, Form
 from boxdecode.exports.forms.pyramids import bases, pyramids
-from boxdecode.exports.options import CHANNELS_LAST
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_grid, twins
 from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
-from boxdecode.params import Profile
+from boxdecode.options import CHANNELS_LAST
 
 _WORDS = ("distances", "offsets", "objectness", "classes", "extras", "best", "sum", "one", "points")
 _POINTS = ("points",)

@@ -7,10 +7,10 @@ import numpy as np
 
 from boxdecode.exports.forms.columns import Words
 from boxdecode.exports.intake import Intake, Joining, Labelling, Padding, room_for
-from boxdecode.exports.options import AXIS_ORDERS, CHANNELS_LAST
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_column, as_grid, as_rows
 from boxdecode.exports.reading import Choices, Request
+from boxdecode.options import AXIS_ORDERS, CHANNELS_LAST
 
 _WIDE_WORDS = {"classes", "extras"}
 

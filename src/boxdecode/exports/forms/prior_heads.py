@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import permutations, product
 from math import prod
 
+from boxdecode.enums import Profile, Task
 from boxdecode.exports.forms.form import Form
 from boxdecode.exports.forms.pyramids import MOST_LEVELS, by_grid
-from boxdecode.exports.options import AXIS_ORDERS, CHANNELS_FIRST, LOGITS
 from boxdecode.exports.part import Part, as_grid, as_rows
 from boxdecode.exports.reading import Choices, Kind, Reading, Request
 from boxdecode.families.ssd_recipes import SSD_RECIPES, SsdRecipe
-from boxdecode.params import Profile, Task
+from boxdecode.options import AXIS_ORDERS, CHANNELS_FIRST, LOGITS
 
 Pairs = Sequence[tuple[Part, ...]]  # (boxes, scores) for each level
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from boxdecode.enums import Profile, Task
 from boxdecode.exports.forms.form import Form
 from boxdecode.exports.forms.pyramids import by_grid
-from boxdecode.exports.options import AXIS_ORDERS, LOGITS
 from boxdecode.exports.part import as_grid
 from boxdecode.exports.reading import Kind, Reading, Request
 from boxdecode.families.rcnn import ANCHORS, GRIDS
-from boxdecode.params import Profile, Task
+from boxdecode.options import AXIS_ORDERS, LOGITS
 
 
 @dataclass(frozen=True)

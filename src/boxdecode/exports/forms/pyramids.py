@@ -7,10 +7,10 @@ from math import ceil
 from typing import NamedTuple
 
 from boxdecode.checks import Size
-from boxdecode.exports.options import AXIS_ORDERS
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_grid, as_rows
 from boxdecode.exports.reading import Request
+from boxdecode.options import AXIS_ORDERS
 
 MOST_LEVELS = 8
 _MOST_TENSORS = 5 * MOST_LEVELS + 1

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
+from boxdecode.enums import Profile, ScoreActivation, Task
 from boxdecode.exports.forms.form import Form
-from boxdecode.exports.options import CHANNELS_LAST, LOGITS
 from boxdecode.exports.part import Part, as_rows
 from boxdecode.exports.reading import Kind, Reading, Request
-from boxdecode.params import Profile, ScoreActivation, Task
+from boxdecode.options import CHANNELS_LAST, LOGITS
 
 
 @dataclass(frozen=True)

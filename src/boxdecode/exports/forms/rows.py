@@ -7,6 +7,7 @@ from itertools import permutations, product
 
 from boxdecode import checks
 from boxdecode.conventions import BOX_WORDS, SKIPPED, box_columns, box_terms, checked_box_format
+from boxdecode.enums import Profile, Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.columns import (
     COCO_KEYPOINTS,
@@ -23,11 +24,10 @@ from boxdecode.exports.forms.form import END_TO_END, Form
 from boxdecode.exports.forms.lists import Table, class_tables, fixed_table, varying_table
 from boxdecode.exports.forms.pyramids import bases, level_grids
 from boxdecode.exports.intake import Ending
-from boxdecode.exports.options import AXIS_ORDERS, CHANNELS_LAST, Options
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
-from boxdecode.params import Profile, Task
+from boxdecode.options import AXIS_ORDERS, CHANNELS_LAST, Options
 
 _WORDS = (*BOX_WORDS, "score", "class", "classes", "objectness", "one", "extras", "image", "count")
 _COUNT = ("count",)

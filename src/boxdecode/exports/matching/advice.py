@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from boxdecode.conventions import BOX_LOGITS
+from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import EXPORTS
 from boxdecode.exports.matching.fitting import fitting_readings
 from boxdecode.exports.matching.geometry import Proof
 from boxdecode.exports.matching.judge import Verdict, best_of, judge
-from boxdecode.exports.options import LOGITS, PROBABILITIES, STATEMENTS, as_arguments
 from boxdecode.exports.part import twins
 from boxdecode.exports.reading import Kind, Reading, Request
-from boxdecode.params import Task
+from boxdecode.options import LOGITS, PROBABILITIES, STATEMENTS, as_arguments
 
 Change = tuple[str, Any]  # an option and its value
 _MOST_LISTED = 6
@@ -36,7 +36,7 @@ def _best_with(request: Request, change: Change, least: Proof) -> list[Verdict]:
     name, value = change
     if getattr(request.options, name) == value:
         return []
-    changed = replace(request, options=replace(request.options, **{name: value}))
+    changed = replace(request, options=request.options.but(**{name: value}))
     if name == "model_size":
         changed, least = replace(changed, model_size=value), Proof.SHOWN
     try:

@@ -13,7 +13,7 @@ from boxdecode.exports.matching.judge import Verdict, best_of, judge, strongest_
 from boxdecode.exports.reading import Kind, Reading, Request
 
 
-class Stage(IntEnum):
+class Progress(IntEnum):
     """What the frames so far have had to show."""
 
     BLANK = 0
@@ -27,14 +27,14 @@ class Knowledge:
     """The readings that earlier frames have left."""
 
     identities: Collection[Hashable]
-    stage: Stage
+    progress: Progress
 
 
 @dataclass(frozen=True)
 class Choice:
     request: Request
     readings: Sequence[Reading]  # The first is used until a frame tells them apart.
-    stage: Stage
+    progress: Progress
 
 
 def _readings(request: Request, known: Knowledge | None) -> tuple[Request, list[Reading]]:
@@ -88,12 +88,14 @@ def choose(request: Request, known: Knowledge | None = None, *, must_choose: boo
         one.reading for one in verdicts if not one.objection and _waits_for_an_image(request, one.reading)
     ]
     verdicts = [verdict for verdict in verdicts if verdict.reading not in waiting]
-    best = best_of(verdicts, must_choose=must_choose, is_proved=bool(known and known.stage == Stage.SETTLED))
+    best = best_of(
+        verdicts, must_choose=must_choose, is_proved=bool(known and known.progress == Progress.SETTLED)
+    )
     if not best and waiting and request.options.export:
-        return Choice(request, waiting, Stage.EMPTY)
+        return Choice(request, waiting, Progress.EMPTY)
     if not best:
         raise with_advice(request, strongest_objection(verdicts))
-    if not (known and known.stage == Stage.SETTLED):
+    if not (known and known.progress == Progress.SETTLED):
         _check_proof(request, best)
     is_telling = any(verdict.sees_objects or verdict.proof == Proof.SHOWN for verdict in best)
     is_blank = all(verdict.is_blank for verdict in best)
@@ -103,13 +105,13 @@ def choose(request: Request, known: Knowledge | None = None, *, must_choose: boo
     for reading in chosen:
         if reading.doubt and (reading is chosen[0] or not reading.is_rare):
             raise reading.doubt
-    stage = Stage.BLANK if is_blank else Stage.EMPTY
+    progress = Progress.BLANK if is_blank else Progress.EMPTY
     if is_telling:
-        stage = Stage.OBJECTS if waiting else Stage.SETTLED
-    return Choice(request, chosen + waiting, stage)
+        progress = Progress.OBJECTS if waiting else Progress.SETTLED
+    return Choice(request, chosen + waiting, progress)
 
 
 def choose_again(request: Request, known: Knowledge) -> Choice:
     """The settled reading, for the same model's outputs at the same size, stored in another way."""
     request, readings = _readings(request, known)
-    return Choice(request, readings[:1], Stage.SETTLED)
+    return Choice(request, readings[:1], Progress.SETTLED)

@@ -9,8 +9,8 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import exports_meant
-from boxdecode.exports.options import STATEMENTS
 from boxdecode.exports.reading import Reading, Request
+from boxdecode.options import STATEMENTS
 
 _MOST_LISTED = 24
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from boxdecode.checks import Array, Size
 from boxdecode.conventions import CENTRE_AND_SIZE, box_terms
+from boxdecode.enums import Profile, ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.pyramids import level_grids
 from boxdecode.exports.matching.numbers import SURELY_PIXELS, Objections
 from boxdecode.exports.matching.trial import ENOUGH, LEADERS, Decoded, Trial, correlation
-from boxdecode.exports.options import LOGITS
 from boxdecode.exports.reading import Kind
-from boxdecode.params import ScoreActivation
-from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.options import CAPACITY_LIMIT, LOGITS
 
 # How far apart neighbouring cells put an object's box, in cells. Real heads mostly give under 0.2, and
 # up to 0.6 on a blur that fills the frame. A wrong formula gives about 1, as each box moves with its cell.
@@ -243,4 +242,4 @@ def proof(trial: Trial) -> Proof:
     if not (is_shown and _keypoints_lie_by_their_boxes(decoded, leaders)):
         return Proof.NONE
     # Proposal networks share their anchors, and differ in how they select.
-    return Proof.SHOWN if decoded.plan.recipe.level_areas is None else Proof.LIKELY
+    return Proof.LIKELY if trial.reading.profile == Profile.RCNN_PROPOSALS_V1 else Proof.SHOWN

@@ -6,12 +6,12 @@ import numpy as np
 
 from boxdecode.checks import Array
 from boxdecode.conventions import BOX_LOGITS, SKIPPED, box_columns
+from boxdecode.enums import ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.matching.trial import ENOUGH, Trial, correlation
-from boxdecode.exports.options import LOGITS
 from boxdecode.exports.outputs import Output, lacks_quantization
 from boxdecode.exports.reading import SCORE_WORDS, Kind
-from boxdecode.params import ScoreActivation
+from boxdecode.options import LOGITS
 
 Objections = Iterator[BoxDecodeError]
 

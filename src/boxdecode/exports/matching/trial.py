@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.abi.job import FIFTH, Site
+from boxdecode.abi.job import Site
 from boxdecode.checks import Array, Size
 from boxdecode.engine.runner import Engine
 from boxdecode.engine.wiring import Slot
-from boxdecode.exports.options import LOGITS
+from boxdecode.enums import Mode, Profile
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Reading, Request
 from boxdecode.exports.to_plan import plan_reading
-from boxdecode.params import Mode, Profile
-from boxdecode.planning.admission import CAPACITY_LIMIT
+from boxdecode.options import CAPACITY_LIMIT, LOGITS
 from boxdecode.planning.plan import Plan
 from boxdecode.transform import Transform
 
@@ -84,11 +83,12 @@ class Decoded:
         for number, level in enumerate(self.plan.recipe.levels):
             here = self.sites["head"] == number
             x, y, anchor = (self.sites[name][here] for name in ("x", "y", "anchor"))
-            if self.plan.params.profile == Profile.SSD_V1 and level.priors is not None:
+            if level.priors is not None and level.has_prior_table:
                 priors = level.priors[(y * level.grid[1] + x) * level.anchors + anchor] * (level.strides * 2)
                 places[here], steps[here] = priors[:, :2], np.sqrt(np.abs(priors[:, 2:].prod(axis=1))) / 3
             else:
-                places[here], steps[here] = (np.stack([x, y], axis=1) + 0.5) * level.strides, level.strides[0]
+                strides = np.multiply(level.strides, level.prior_step)
+                places[here], steps[here] = (np.stack([x, y], axis=1) + 0.5) * strides, strides[0]
         return places, steps
 
 
@@ -176,11 +176,14 @@ class Trial:
             job.anchor_limit = self._rows
         if fault := engine.bind(id(self._arrays), id(buffers)):
             raise engine.wiring.refusal(fault, engine.binding, self._arrays, buffers)
+        pairs = zip(plan.tasks, engine.mounts, strict=True)
+        stages = {task.name: (task.mount(mount), mount.output) for task, mount in pairs if task.is_geometry}
         count = engine.select()
         sites = np.frombuffer(string_at(job.kept.address, count * sizeof(Site)), Site)
-        if not engine.publish_keypoints:
+        publish_keypoints, output = stages.get("keypoints", (None, 0))
+        if not publish_keypoints:
             return Decoded(plan, sites, None)
         job.count = min(count, LEADERS)
         engine.aim(None, Transform((2 * _MARGIN, 2 * _MARGIN), offset=-_MARGIN))
-        engine.publish_keypoints()
-        return Decoded(plan, sites, buffers[FIFTH][: job.count, :, :2] - _MARGIN)
+        publish_keypoints()
+        return Decoded(plan, sites, buffers[output][: job.count, :, :2] - _MARGIN)

@@ -1,0 +1,40 @@
+"""The choices that settings have. Each also takes its lower-case string."""
+
+from enum import StrEnum
+
+
+class Profile(StrEnum):
+    YOLO_DFL_V1 = "yolo_dfl_v1"
+    YOLO26_V1 = "yolo26_v1"
+    YOLOV5_V1 = "yolov5_v1"
+    YOLOV6_V1 = "yolov6_v1"
+    YOLOV7_V1 = "yolov7_v1"
+    YOLOX_V1 = "yolox_v1"
+    DECODED_V1 = "decoded_v1"
+    SELECTED_V1 = "selected_v1"
+    SSD_V1 = "ssd_v1"
+    DETR_V1 = "detr_v1"
+    RCNN_PROPOSALS_V1 = "rcnn_proposals_v1"
+
+
+class Task(StrEnum):
+    DETECTION = "detection"
+    POSE = "pose"
+    SEGMENTATION = "segmentation"
+
+
+class Mode(StrEnum):
+    DEVICE = "device"  # the specification's bounds and rounding
+    GENERAL = "general"  # the answer that the model's publisher gets
+
+
+class ScoreActivation(StrEnum):
+    SIGMOID = "sigmoid"
+    IDENTITY = "identity"
+    SOFTMAX = "softmax"
+
+
+class Resize(StrEnum):
+    LETTERBOX = "letterbox"  # aspect kept, centred
+    TOP_LEFT = "top_left"  # aspect kept, padded right and below
+    STRETCH = "stretch"
