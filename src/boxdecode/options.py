@@ -41,9 +41,13 @@ def _by_output(_field: str, entries: Any) -> Any:
     return deepcopy(named_by_key(entries) if isinstance(entries, Mapping) else entries)
 
 
+class ListedNames(dict[int, str]):
+    """Names that came as a list, which must have one for every class. A dict may skip some."""
+
+
 def _names(field: str, names: Any) -> dict[int, str]:
     if not isinstance(names, Mapping):
-        names = dict(enumerate(checks.items(field, names, "a list or a dict")))
+        return ListedNames(enumerate(map(str, checks.items(field, names, "a list or a dict"))))
     return {checks.whole(field, index, 0, CLASS_LIMIT - 1): str(name) for index, name in names.items()}
 
 

@@ -244,3 +244,46 @@ def test_many_tensors_are_refused_without_trying_them_in_every_role(monkeypatch)
     monkeypatch.setattr("boxdecode.exports.forms.pyramids.as_grid", None)
     with refused("outputs"):
         bd.Decoder.from_outputs([np.zeros((1, 8, 8, 4), np.float32)] * 200, (64, 64))
+
+
+@pytest.mark.parametrize("size", [(384, 640), (512, 480), (768, 320)])
+def test_another_size_with_as_many_anchors_is_refused(size):
+    fused = FUSED[..., FRAME.cells[:, 1] * FRAME.strides[:, 0] < 384]
+    with refused("model_size", "rows of 80"):
+        detect([fused], size, export="ultralytics")
+    with refused("model_size", "rows of 80"):
+        bd.Decoder.from_outputs([fused], (640, 384))([fused], image_size=MODEL, model_size=size)
+
+
+@pytest.mark.parametrize(("step", "dtype"), [(2.53, np.float16), (4, np.float32)])
+def test_ruined_scores_in_other_disguises(step, dtype):
+    with refused("outputs[0]", "destroyed its scores"):
+        detect([(np.round(FUSED / step) * step).astype(dtype)], export="ultralytics")
+
+
+def test_a_background_class_is_no_objectness():
+    centres, rest = FUSED[0, :4].T, 1 - FRAME.best
+    for columns in ((FRAME.scores, rest), (rest, FRAME.scores)):
+        for export in (None, "yolox", "ultralytics"):
+            with pytest.raises(bd.BoxDecodeError) as caught:
+                detect([side_by_side(centres, *columns)[None]], export=export)
+            assert "pass with" not in str(caught.value)
+
+
+def test_distances_from_a_cells_corner_show_where_levels_meet():
+    frame = Frame(heads_of(capture("yolov8n__bus")))
+    outputs = frame.levels(np.add(frame.distances, [-0.5, -0.5, 0.5, 0.5])) + frame.levels(frame.logits)
+    with refused("cell_offset", "cell_offset=0"):
+        detect(outputs, export="split")
+    np.testing.assert_allclose(
+        detect(outputs, export="split", cell_offset=0, iou=0.45).xyxy, frame.found.xyxy, atol=0.01
+    )
+
+
+def test_rows_that_are_not_in_use_are_not_judged():
+    found = detect([filled(rows(FRAME.found), 300, -1)], export="ultralytics")
+    np.testing.assert_allclose(rows(found), rows(FRAME.found), atol=1e-4)
+
+
+def test_names_show_where_joined_classes_begin():
+    assert detect(DENSE["joined"][0], export="split", names=[str(n) for n in range(80)]).num_classes == 80

@@ -273,3 +273,34 @@ def test_tflites_operator_in_either_order():
         found = detect(ordered, (300, 300), saved["original_size"], export="ssd")
         np.testing.assert_allclose(found.xyxy, saved["ref_boxes_xyxy"].clip(0, [600, 400] * 2), atol=0.01)
         np.testing.assert_array_equal(found.class_id, saved["ref_classes"])
+
+
+@pytest.mark.parametrize("dtype", ["l", "q", "uint32", "uint64", "float64", "uint8"])
+def test_class_ids_of_any_type(dtype):
+    (count, boxes, scores, labels), export = LISTS["YOLO-NAS's batch"]
+    labels = labels.clip(0)
+    decoder = bd.Decoder.from_outputs(
+        [count[0, 0], boxes, scores, labels.astype(dtype)], MODEL, export=export
+    )
+    twin = {"l": "q", "q": "l"}.get(dtype, dtype)  # ONNX Runtime's int64 is not NumPy's own.
+    assert_same(decoder([count[0, 0], boxes, scores, labels.astype(twin)], image_size=MODEL))
+
+
+def test_hailo_with_one_class_or_a_few_names():
+    assert len(detect([np.float32([[0.1, 0.1, 0.5, 0.5, 0.9]])], export="hailo")) == 1
+    lists = [rows if len(rows) else np.empty(0) for rows in LISTS["Hailo's lists"][0]]
+    assert detect(lists, export="hailo", names={0: "person"}).class_name == ["41", "60"]
+
+
+def test_best_classes_of_three_anchors_a_cell():
+    rows = np.repeat(DENSE["DeepStream"][0][0], 3, axis=1)
+    assert_same(detect([rows], export="deepstream"))
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+def test_older_deepstream_with_few_classes(classes):
+    rows = DENSE["older DeepStream"][0][0].copy()
+    rows[..., 5] = (rows[..., 5] == 60) * (classes - 1)
+    np.testing.assert_allclose(detect([rows], export="deepstream").xyxy[0], FOUND.xyxy[0], atol=0.01)
+    with pytest.raises(bd.BoxDecodeError):
+        detect([rows], export="ultralytics")

@@ -22,6 +22,7 @@ class Buffer(ctypes.Structure):
     data: Span[U8]
     origin: int  # the offset of element zero; negative strides put it above the lowest address
     scalar_type: int  # 0 where only bytes will do
+    twin_type: int  # NumPy has two types for some whole numbers, such as `long` and `long long`.
     shape: Span[int]
     strides: Span[int]
     takes_bytes: bool

@@ -17,7 +17,7 @@ def _storages(dtypes: Iterable[str]) -> Iterator[Constants]:
 
 
 def _storages_and_ids(dtypes: Iterable[str]) -> Iterator[Constants]:
-    return _storages([*dtypes, "int32", "int64"])
+    return _storages([*dtypes, "int32", "int64", "uint32", "uint64"])
 
 
 def _storages_and_sums(dtypes: Iterable[str]) -> Iterator[Constants]:

@@ -19,6 +19,7 @@ from boxdecode.decoder.worker import Setup
 from boxdecode.engine.context import ExecutionContext
 from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
+from boxdecode.options import ListedNames
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.results.drawing import draw as draw_detections
@@ -65,7 +66,7 @@ def _decode_buffers(
     save: Path | None,
     wire: Path | None,
 ) -> Detections:
-    names = dict(enumerate(options.pop("names", ())))
+    names = ListedNames(enumerate(options.pop("names", ())))
     plan, offsets = read_layout(layout, options)
     buffers, transform = read_buffers(files, plan, offsets), plan.params.transform
     if transform and size not in (None, transform.image_size):

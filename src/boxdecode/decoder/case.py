@@ -10,22 +10,19 @@ from boxdecode.checks import Size
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.decoder.worker import Setup
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.intake import Joining, Padding
+from boxdecode.exports.intake import Arrays, Joining, Padding
 from boxdecode.exports.matching.advice import differences
 from boxdecode.exports.matching.choose import Choice, Knowledge, Progress, choose, choose_again
 from boxdecode.exports.matching.trial import SURE
 from boxdecode.exports.reading import Kind, Reading, Request
 from boxdecode.exports.to_plan import asked_settings, plan_reading
-from boxdecode.options import as_arguments
+from boxdecode.options import ListedNames, as_arguments
 from boxdecode.planning.admission import ANY_CLASSES
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.transform import Transform
 
 _GLANCES = 16
-
-
-Arrays = tuple[Any, ...]
 
 
 def _agree(results: Sequence[Detections]) -> bool:
@@ -46,7 +43,9 @@ class Case:
     export: str
     summary: str
     is_of_heads: bool
-    boxes_index: int  # of the output that holds the finest boxes
+    boxes_index: (
+        int | None
+    )  # of the output that holds the finest boxes, unless it has rows that are not in use
     blank: Hashable = None  # the fingerprint of a blank sample
 
     @property
@@ -71,7 +70,7 @@ class Case:
 
     def fingerprint(self, arrays: Arrays, results: Sequence[Detections]) -> Hashable:
         """A few box elements, and the best scores. While they stay the same, so most likely does the rest."""
-        boxes = arrays[self.boxes_index]
+        boxes: Any = () if self.boxes_index is None else arrays[self.boxes_index]
         glance = boxes.flat[:: boxes.size // _GLANCES | 1].tobytes() if len(boxes) else b""
         return glance, *[found.confidence[0] if found else None for found in results]
 
@@ -143,7 +142,10 @@ def _new_case(choice: Choice, earlier: Case | None) -> Case:
             refusals.append(refusal)
     if not readings or (readings[0].is_rare and not choice.readings[0].is_rare):
         raise refusals[0]
-    plan, index = pools[readings[0].identity].plan, readings[0].parts[0].output.index
+    plan, index = (
+        pools[readings[0].identity].plan,
+        None if readings[0].ending else readings[0].parts[0].output.index,
+    )
     is_of_heads = readings[0].kind == Kind.HEADS
     # Only a network's frame can speak for a rare reading, and that changes a blank one's fingerprint.
     usual = [reading for reading in readings if not (reading.is_rare and choice.progress == Progress.BLANK)]
@@ -208,7 +210,7 @@ def checked_names(names: Any, plan: Plan) -> dict[int, str] | None:
         return None
     count, end = plan.params.num_classes, max(names) + 1
     is_known, most = count != ANY_CLASSES, count + (plan.recipe.background == count)
-    is_short_list = len(names) == end < count
+    is_short_list = isinstance(names, ListedNames) and end < count
     if is_known and (end > most or is_short_list):
         raise BoxDecodeError("names", f"got {end} names for {count} classes; give one for each class")
     return dict(names)

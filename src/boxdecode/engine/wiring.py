@@ -27,13 +27,15 @@ class Slot:
 
     @classmethod
     def like(cls, name: str, spec: TensorSpec) -> "Slot":
-        strides = spec.strides or dense_strides(spec.shape, spec.dtype.itemsize)
+        strides = dense_strides(spec.shape, spec.dtype.itemsize) if spec.strides is None else spec.strides
         return cls(name, spec.dtype, Strided(spec.shape, spec.dtype.itemsize, strides))
 
     def buffer(self) -> Buffer:
         buffer = Buffer(data=Span(None, self.layout.nbytes * self.is_used), takes_bytes=self.takes_bytes)
         if isinstance(self.layout, Strided):
-            buffer.origin, buffer.scalar_type = self.layout.origin, id(self.dtype.type)
+            twins = [np.dtype(code) for code in "ilqILQ" if np.dtype(code) == self.dtype] or [self.dtype]
+            buffer.scalar_type, buffer.twin_type = id(twins[0].type), id(twins[-1].type)
+            buffer.origin = self.layout.origin
             buffer.shape = span(np.array(self.layout.shape, np.int64))
             buffer.strides = span(np.array(self.layout.strides, np.int64))
         return buffer

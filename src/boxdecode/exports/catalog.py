@@ -1,6 +1,7 @@
 """The named exports: the forms that each publisher returns, with its defaults for prediction."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from boxdecode import checks
@@ -21,8 +22,9 @@ def _anchor_free(iou: float, scores: str | None) -> list[Heads]:
 
 _FUSED = Rows("cx cy w h classes extras", iou=0.7, normalized=None)
 _SELECTED = Rows("x1 y1 x2 y2 score class extras", iou=None, normalized=None)
-_ANY_RUNTIME = (_FUSED, _SELECTED)
-_FUSED_V5 = Rows("cx cy w h objectness classes extras", iou=0.45, normalized=None, anchors_per_cell=3)
+_ANY_RUNTIME = (replace(_FUSED, rare=True), replace(_SELECTED, rare=True))
+_BEST_CLASS = partial(Rows, anchors_per_cell=[1, 3])  # Runtimes give these for any family.
+_FUSED_V5 = Rows("cx cy w h objectness classes extras", iou=0.45, normalized=None, anchors_per_cell=[3])
 _COUNTED = Rows("count, x1 y1 x2 y2, score, class", iou=None)
 _TFLITE_OPERATOR = Rows("count, y1 x1 y2 x2, score, class", iou=None, normalized=True, resize="stretch")
 _RTDETR_ROWS = Rows("cx cy w h score class", iou=None, normalized=True, resize="stretch")
@@ -42,7 +44,8 @@ _EXPORTS = [
     Export(
         "ultralytics",
         [
-            *_ANY_RUNTIME,
+            _FUSED,
+            _SELECTED,
             replace(_FUSED, tensors="cx cy w h, classes, extras"),
             replace(_RTDETR_ROWS, rare=True),
         ],
@@ -96,22 +99,22 @@ _EXPORTS = [
     Export(
         "deepstream",
         [
-            Rows("x1 y1 x2 y2 score class", iou=0.45),
-            Rows("cx cy w h score class", iou=0.45, rare=True),
-            Rows("cx cy w h, score, class", iou=0.45),
+            _BEST_CLASS("x1 y1 x2 y2 score class", iou=0.45),
+            _BEST_CLASS("cx cy w h score class", iou=0.45, rare=True),
+            _BEST_CLASS("cx cy w h, score, class", iou=0.45),
             replace(_FUSED, rare=True),
         ],
     ),
     Export(
         "luxonis",
         [
-            Heads("distances best classes", iou=0.5),
-            Heads("distances one classes", iou=0.5),
+            Heads("distances best classes", iou=0.5, flat=False),
+            Heads("distances one classes", iou=0.5, flat=False),
             AnchoredHeads(None, iou=0.5),
             *_ANY_RUNTIME,
         ],
     ),
-    Export("qualcomm", [Rows("x1 y1 x2 y2, score, class", iou=0.7), *_ANY_RUNTIME]),
+    Export("qualcomm", [_BEST_CLASS("x1 y1 x2 y2, score, class", iou=0.7), *_ANY_RUNTIME]),
     Export("tensorrt", [_COUNTED, *_ANY_RUNTIME]),
     Export(
         "imx500",

@@ -12,7 +12,7 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import Key, Options, named_by_key
 from boxdecode.planning.inputs import PORT_LIMIT
-from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype, is_quantized
+from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
 from boxdecode.tensors.quantization import UNQUANTIZED, Quantization, checked_quantization, dequantize
 
 IGNORE = "ignore"
@@ -61,12 +61,12 @@ class Output:
         """The scale of the 8-bit tensor that these floats came from, or 0 if they show none."""
         used = self._values[self._values != 0]
         distinct = np.unique(np.append(used[:: len(used) // 2**14 + 1], 0))
-        # Whole numbers, and a few round ones, lie on a lattice of their own.
-        if len(used) < 100 or not 8 <= len(distinct) <= 256 or not (distinct % 1).any():
+        if len(used) < 100 or not 8 <= len(distinct) <= 256:
             return 0
-        step = float(np.diff(distinct).min())
-        codes = distinct / step
-        return step if np.ptp(codes) < 256 and np.abs(codes - codes.round()).max() < 0.1 else 0
+        gaps = np.diff(distinct)
+        step = float(np.median(gaps[gaps < 1.5 * gaps.min()]))  # FP16 has rounded them again.
+        # Whole numbers lie on a lattice of their own.
+        return step if step != 1 and np.ptp(distinct) < 260 * step else 0
 
     def may_be(self, *roles: str) -> bool:
         return self.role is None or self.role in roles
@@ -85,7 +85,7 @@ def keyed(outputs: Any) -> dict[Key, Any]:
         tensors = dict(enumerate(checks.items("outputs", outputs, "a list or a dict of arrays")))
     # Hailo wraps its list of classes in a dict of outputs, and that in a list of frames.
     if len(tensors) == 1 and isinstance(only := next(iter(tensors.values())), list):
-        is_nested = only and (isinstance(only[0], list) or np.shape(only[0])[1:] == (5,))
+        is_nested = only and (isinstance(only[0], list) or getattr(only[0], "shape", ())[1:] == (5,))
         return keyed(only) if is_nested else tensors
     return tensors
 
@@ -127,15 +127,6 @@ def _quantization(key: Key, entry: Any, array: Array) -> Quantization:
     if entry is None or _is_zero_pair(entry):
         return UNQUANTIZED
     return checked_quantization(f"quantization[{key!r}]", entry, dtype)
-
-
-def lacks_quantization(output: Output) -> BoxDecodeError:
-    """For an output of plain integers that is read as anything but class ids or a count."""
-    dtype = output.array.dtype
-    if not is_quantized(dtype):
-        return BoxDecodeError(output.field, f"got {dtype}, which is read only as class ids or a count")
-    reason = f"this {dtype} tensor has no entry; give its scale and zero point"
-    return BoxDecodeError(f"quantization[{output.key!r}]", reason)
 
 
 def checked_roles(options: Options, keys: Sequence[Key]) -> dict[Key, str]:

@@ -23,7 +23,7 @@ def _locate(binding: Binding, buffer: Buffer, array: int) -> int:
         fits = is_bytes and abi.is_contiguous(array) and buffer.given_size >= len(buffer.data)
         return abi.data_address(array) if fits else 0
     spare = rank - len(buffer.shape)
-    if spare < 0 or scalar_type != buffer.scalar_type:
+    if spare < 0 or (scalar_type != buffer.scalar_type and scalar_type != buffer.twin_type):
         return 0
     for axis in range(rank):
         length = buffer.shape[axis - spare] if axis >= spare else 1

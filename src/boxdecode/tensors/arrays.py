@@ -84,7 +84,7 @@ class _Export:
 
 
 def as_array(field: str, tensor: Any) -> Array:
-    if isinstance(tensor, np.ndarray):
+    if isinstance(tensor, np.ndarray | np.generic):
         return np.asarray(tensor if tensor.dtype.isnative else tensor.astype(tensor.dtype.newbyteorder()))
     if not hasattr(tensor, "__dlpack__"):
         raise checks.refusal(field, tensor, "give a NumPy array, or a CPU tensor that supports DLPack")

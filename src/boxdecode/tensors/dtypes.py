@@ -10,7 +10,7 @@ from boxdecode.checks import refusal
 
 DEVICE_DTYPES = ("int8", "bfloat16", "float32")
 DTYPES = (*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16")
-ID_DTYPES = ("int32", "int64")  # for class ids alone, which are read but never scanned
+ID_DTYPES = ("int32", "int64", "uint32", "uint64")  # for class ids alone, which are read but never scanned
 
 
 def bfloat16() -> np.dtype[Any]:

@@ -2,36 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import NoneType
+from typing import Annotated, Any
 
 from boxdecode import checks
 from boxdecode.conventions import PIXELS
+from boxdecode.declaring import Option, declared
 from boxdecode.enums import Resize
 from boxdecode.exports.reading import Reading, Request
-from boxdecode.options import LOGITS, PROBABILITIES
+from boxdecode.options import OPTIONS, PROBABILITIES
 
 END_TO_END = {"nms_iou_threshold": None, "multi_label": True}  # for a head that gives one box an object
+Switch = Annotated[bool, Option()]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Form:
     """One way in which a model's outputs may come, with its publisher's defaults."""
 
-    iou: float | None
-    scores: str | None = PROBABILITIES  # None where both kinds occur
-    resize: Resize | str = Resize.LETTERBOX
-    class_agnostic: bool = False
-    multi_label: bool = False
-    rare: bool = False  # It is read only if the values speak for it, or if no other form fits.
+    iou: Annotated[float | None, Option()]
+    scores: Annotated[str | None, Option(check=OPTIONS["scores"].checked)] = PROBABILITIES  # None: either
+    resize: Annotated[Resize | str, Option()] = Resize.LETTERBOX
+    class_agnostic: Switch = False
+    multi_label: Switch = False
+    rare: Switch = False  # It is read only if the values speak for it, or if no other form fits.
 
     def __post_init__(self) -> None:
-        if self.iou is not None:
-            checks.fraction("iou", self.iou)
-        if self.scores is not None:
-            checks.choice("scores", self.scores, (LOGITS, PROBABILITIES))
-        checks.choice("resize", self.resize, Resize)
-        for name in ("class_agnostic", "multi_label", "rare"):
-            checks.flag(name, getattr(self, name))
+        for name, option in declared(type(self)).items():
+            if (value := getattr(self, name)) is not None or NoneType not in option.kinds:
+                option.checked(name, value)
 
     def read(self, request: Request) -> Iterator[Reading]:
         """Every reading that fits the shapes."""

@@ -23,7 +23,7 @@ from boxdecode.exports.forms.columns import (
     widths_of,
     with_count,
 )
-from boxdecode.exports.forms.form import END_TO_END, Form
+from boxdecode.exports.forms.form import END_TO_END, Form, Switch
 from boxdecode.exports.forms.pyramids import bases, pyramids
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_grid, twins
@@ -93,7 +93,7 @@ class Heads(Form):
     """
 
     tensors: str
-    flat: bool = field(default=True, kw_only=True)
+    flat: Switch = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -179,10 +179,13 @@ class Heads(Form):
             )
 
     def _offset_doubt(self, request: Request, bins: int) -> BoxDecodeError | None:
-        is_like_nanodet = self._declared[0][:2] == ("classes", "distances") or not request.options.export
-        if bins != 8 or not is_like_nanodet or request.options.cell_offset is not None:
+        is_like_nanodet = bins == 8 and self._declared[0][:2] == ("classes", "distances")
+        is_unknown = bins not in (1, DFL_BINS) and not request.options.export
+        if not (is_like_nanodet or is_unknown) or request.options.cell_offset is not None:
             return None
-        reason = "with 8 bins, NanoDet measures from a cell's corner (0) and PicoDet from its centre (0.5)"
+        reason = (
+            "some models measure from a cell's corner (0), as NanoDet does, and some from its centre (0.5)"
+        )
         return BoxDecodeError("cell_offset", f"{reason}; say which this model does")
 
 

@@ -12,6 +12,7 @@ from boxdecode.exports.part import Part, as_column, as_grid, as_rows
 from boxdecode.exports.reading import Choices, Request
 from boxdecode.options import AXIS_ORDERS, CHANNELS_LAST
 
+_MOST_COPIED = 2**24
 _WIDE_WORDS = {"classes", "extras"}
 
 
@@ -49,7 +50,7 @@ def varying_table(request: Request, outputs: Sequence[Output], tensors: Sequence
         shape = output.array.shape
         lacks_channels = _is_one_column(words) and (len(shape) == 1 or shape[-1:] != (1,))
         axis = len(shape) - (1 if lacks_channels else 2)
-        if axis < 0 or shape[:axis] != (1,) * axis:
+        if axis < 0 or shape[:axis] != (1,) * axis or output.array.size > _MOST_COPIED:
             return None
         lists.append((output, axis))
     intake = Padding.of(lists, len(request.given))
@@ -66,7 +67,9 @@ def varying_table(request: Request, outputs: Sequence[Output], tensors: Sequence
 def class_tables(request: Request, words: Words) -> Iterator[tuple[Table, Choices]]:
     """With what they show. One tensor has a plane for each class, or each class has a tensor."""
     outputs, first = request.outputs, request.outputs[0]
-    if all(request.given) and all(output.array.shape[1:] == (len(words),) for output in outputs):
+    if all(request.given) and all(
+        output.array.shape[1:] == (len(words),) or output.array.shape == (0,) for output in outputs
+    ):
         rows = sum(len(output.array) for output in outputs)
         joining = Joining(np.zeros((room_for(rows), len(words) + 1), np.float32), len(outputs))
         if joining.take(tuple(output.array for output in outputs)):

@@ -14,7 +14,7 @@ from boxdecode.options import AXIS_ORDERS
 
 MOST_LEVELS = 8
 _MOST_TENSORS = 5 * MOST_LEVELS + 1
-_STRIDES = (4, 8, 16, 32, 64, 128)
+STRIDES = (4, 8, 16, 32, 64, 128)
 
 
 class Pyramid(NamedTuple):
@@ -64,13 +64,13 @@ def bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
 
 
 def _grids(model_size: Size) -> list[tuple[int, int]]:
-    return [(ceil(model_size[1] / stride), ceil(model_size[0] / stride)) for stride in _STRIDES]
+    return [(ceil(model_size[1] / stride), ceil(model_size[0] / stride)) for stride in STRIDES]
 
 
 def level_grids(model_size: Size, cells: float) -> list[tuple[int, int]]:
     """(rows, columns) of the consecutive strides that give the model this many cells in all, if any do."""
     grids = _grids(model_size)
-    for first in range(_STRIDES.index(16) + 1):
+    for first in range(STRIDES.index(16) + 1):
         for end in range(first + 2, len(grids) + 1):
             if sum(rows * columns for rows, columns in grids[first:end]) == cells:
                 return grids[first:end]

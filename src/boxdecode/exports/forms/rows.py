@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import permutations, product
+from typing import Annotated
 
 from boxdecode import checks
 from boxdecode.conventions import BOX_WORDS, SKIPPED, box_columns, box_terms, checked_box_format
+from boxdecode.declaring import Option
 from boxdecode.enums import Profile, Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.columns import (
@@ -20,7 +22,7 @@ from boxdecode.exports.forms.columns import (
     widths_of,
     with_count,
 )
-from boxdecode.exports.forms.form import END_TO_END, Form
+from boxdecode.exports.forms.form import END_TO_END, Form, Switch
 from boxdecode.exports.forms.lists import Table, class_tables, fixed_table, varying_table
 from boxdecode.exports.forms.pyramids import bases, level_grids
 from boxdecode.exports.intake import Ending
@@ -81,7 +83,7 @@ class Rows(Form):
         varying: the number of rows changes from frame to frame.
         by_class: there is no `class` column, but a tensor or a plane for each class.
         sized: the model scales its boxes by a size that it is fed, which may be the original image's.
-        anchors_per_cell: where NMS is still to do, the rows that each cell gives.
+        anchors_per_cell: where NMS is still to do, how many rows each cell may give.
         trains_lone_class: if not, the score of a model with one class is its objectness alone.
         scores, resize, class_agnostic, multi_label: the defaults of those options.
 
@@ -92,45 +94,39 @@ class Rows(Form):
 
     tensors: str
     _: KW_ONLY
-    normalized: bool | None = False
-    varying: bool = False
-    by_class: bool = False
-    sized: bool = False
-    anchors_per_cell: int = 1
-    trains_lone_class: bool = True
+    normalized: Annotated[bool | None, Option()] = False
+    varying: Switch = False
+    by_class: Switch = False
+    sized: Switch = False
+    anchors_per_cell: Sequence[int] = (1,)
+    trains_lone_class: Switch = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in (
-            "varying",
-            "by_class",
-            "sized",
-            "trains_lone_class",
-            *["normalized"] * (self.normalized is not None),
-        ):
-            checks.flag(name, getattr(self, name))
-        checks.whole("anchors_per_cell", self.anchors_per_cell, 1, 64)
+        counts = checks.items("anchors_per_cell", self.anchors_per_cell, "a list of numbers")
+        object.__setattr__(
+            self, "anchors_per_cell", tuple(checks.whole("anchors_per_cell", n, 1, 64) for n in counts)
+        )
+        for rule in self._broken_rules():
+            raise checks.refusal("tensors", self.tensors, rule)
+
+    def _broken_rules(self) -> Iterator[str]:
         words = {word for tensor in self._declared for word in tensor}
         scoring = words & {"score", "class", "classes", "objectness"}
-        allowed = (
-            [{"score"}] if self.by_class else [{"score", "class"}, {"classes"}, {"classes", "objectness"}]
-        )
-        rules = {
-            "give one box, with its four columns in one tensor": box_terms(self._box)
-            and len(words & BOX_WORDS) == 4,
-            "give score and class, or classes; with by_class, only score": scoring in allowed,
-            "a count is a tensor of its own": "count" not in words or _COUNT in self._declared,
-            "the image comes first in a tensor of several columns": "image" not in words
-            or any(tensor[0] == "image" and tensor[1:] for tensor in self._declared),
-            "with by_class, give one tensor of a box and a score": not self.by_class
-            or (len(self._declared) == 1 and words <= {*BOX_WORDS, "score", SKIPPED}),
-            "classes and extras cannot lie within the box": not any(
-                wide in self._box_span for wide in ("classes", "extras")
-            ),
-        }
-        for rule, holds in rules.items():
-            if not holds:
-                raise checks.refusal("tensors", self.tensors, rule)
+        if (
+            not box_terms(self._box)
+            or len(words & BOX_WORDS) != 4
+            or {"classes", "extras"} & {*self._box_span}
+        ):
+            yield "give one box, with its four columns in one tensor, and no classes or extras among them"
+        if self.by_class and (len(self._declared) > 1 or words - BOX_WORDS - {SKIPPED} != {"score"}):
+            yield "with by_class, give one tensor of a box and a score"
+        if not self.by_class and scoring not in ({"score", "class"}, {"classes"}, {"classes", "objectness"}):
+            yield "give score and class, or classes"
+        if "count" in words and _COUNT not in self._declared:
+            yield "a count is a tensor of its own"
+        if "image" in words and not any(tensor[0] == "image" and tensor[1:] for tensor in self._declared):
+            yield "the image comes first in a tensor of several columns"
 
     @cached_property
     def _declared(self) -> tuple[Words, ...]:
@@ -174,14 +170,17 @@ class Rows(Form):
                                 request, table, {"axis_order": axis_order}, count, basis
                             )
 
-    def _covers(self, request: Request, table: Table) -> bool:
-        return bool(level_grids(request.model_size, table.parts[0].length / self.anchors_per_cell))
+    def _covers(self, request: Request, table: Table) -> int:
+        """The rows of each cell, or 0 if they are not those of the model's cells."""
+        counts = () if table.intake else self.anchors_per_cell
+        return next((count for count in counts if level_grids(request.model_size, table.rows / count)), 0)
 
     def _tables(
         self, request: Request, outputs: Sequence[Output], tensors: Sequence[Words]
     ) -> list[tuple[str, Table]]:
         """With their axis orders."""
-        if self.varying:
+        # No kernel reads float64, so such a list is copied as a varying one is.
+        if self.varying or (self.iou is None and any(output.array.dtype == float for output in outputs)):
             table = varying_table(request, outputs, tensors)
             return [(CHANNELS_LAST, table)] if table else []
         orders = (CHANNELS_LAST,) if self.iou is None or "image" in self.tensors else AXIS_ORDERS
@@ -201,7 +200,7 @@ class Rows(Form):
     ) -> Iterator[Reading]:
         options, pairs = request.options, zip(table.tensors, table.parts, strict=True)
         has_other_cells = any(level_grids(request.model_size, table.rows / per_cell) for per_cell in (1, 3))
-        if self.iou is not None and has_other_cells and not self._covers(request, table):
+        if self.iou is not None and has_other_cells and not self.varying and not self._covers(request, table):
             return
         for widths in product(*(widths_of(words, part.channels, options, basis) for words, part in pairs)):
             columns = cut_up(table.parts, table.tensors, widths)
@@ -221,10 +220,14 @@ class Rows(Form):
         options, covers, is_selection = request.options, self._covers(request, table), self.iou is None
         doubt = _pose_doubt(options, columns, choices) or keypoint_doubt(choices, options)
         if is_selection:
-            is_rare = covers and table.rows >= _SELECTION_LENGTHS.stop
+            is_rare = covers > 0 and table.rows >= _SELECTION_LENGTHS.stop
         else:
             is_rare = not covers and max(table.parts[0].view.shape) >= _SELECTION_LENGTHS.start
-            doubt = doubt or (None if covers else _size_doubt(request, columns["box"], self.anchors_per_cell))
+            doubt = doubt or (
+                None
+                if covers
+                else _size_doubt(request, columns["box"], min(self.anchors_per_cell, default=1))
+            )
         # An end-to-end model may have been cut just before its selection.
         is_one_to_one = bool(options.end2end and covers and "classes" in columns)
         return Reading(
@@ -235,7 +238,7 @@ class Rows(Form):
             self.params | (END_TO_END if is_one_to_one else {}),
             is_rare=is_rare or self.rare or is_one_to_one,
             doubt=doubt,
-            per_cell=self.anchors_per_cell * covers,
+            per_cell=covers,
             intake=table.intake,
             taken=table.taken,
             given_rows=table.rows,
@@ -256,6 +259,6 @@ class Rows(Form):
             plain = replace(reading, choices=choices | ({"image_pixels": False} if may_be_scaled else {}))
             yield replace(plain, is_rare=is_rare)
             if may_be_scaled:
-                yield replace(plain, choices=choices | {"image_pixels": True}, is_rare=True)
+                yield replace(plain, choices=choices | {"image_pixels": True}, is_rare=is_rare)
             if normalized and choices["task"] == Task.POSE:  # as Ultralytics' TFLite was, up to 8.3.25
                 yield replace(plain, params={**plain.params, "keypoints_in_pixels": True}, is_rare=True)

@@ -28,7 +28,9 @@ class Advice:
         """An option that mends it is the culprit, but a wrong export still leaves a tensor to name."""
         if self.option in ("export", refusal.field):
             return BoxDecodeError(refusal.field, f"{refusal.reason}; {self.text}")
-        return BoxDecodeError(self.option, f"{refusal}; {self.text}")
+        return BoxDecodeError(
+            self.option, f"{refusal.reason if refusal.field == 'export' else refusal}; {self.text}"
+        )
 
 
 def _best_with(request: Request, change: Change, least: Proof) -> list[Verdict]:
@@ -38,7 +40,9 @@ def _best_with(request: Request, change: Change, least: Proof) -> list[Verdict]:
         return []
     changed = replace(request, options=request.options.but(**{name: value}))
     if name == "model_size":
-        changed, least = replace(changed, model_size=value), Proof.SHOWN
+        changed = replace(changed, model_size=value)
+    if name in ("model_size", "scores"):  # A list would pass with any of these.
+        least = Proof.SHOWN
     try:
         changed, readings = fitting_readings(changed)
     except BoxDecodeError:
@@ -75,7 +79,12 @@ def advice(request: Request, least: Proof) -> Advice | None:
     sizes = {(height, width), (2 * width, 2 * height), (width // 2 or 1, height // 2 or 1)} - {
         (width, height)
     }
-    statements: list[Change] = [("scores", LOGITS), ("scores", PROBABILITIES), ("task", Task.POSE)]
+    statements: list[Change] = [
+        ("scores", LOGITS),
+        ("scores", PROBABILITIES),
+        ("task", Task.POSE),
+        ("cell_offset", 0),
+    ]
     return (
         _statement(request, [*statements, *(("model_size", size) for size in sorted(sizes))], least)
         or _other_export(request, least)

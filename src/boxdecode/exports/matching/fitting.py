@@ -10,7 +10,7 @@ from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import exports_meant
 from boxdecode.exports.reading import Reading, Request
-from boxdecode.options import STATEMENTS
+from boxdecode.options import STATEMENTS, ListedNames
 
 _MOST_LISTED = 24
 
@@ -84,4 +84,6 @@ def fitting_readings(request: Request) -> tuple[Request, list[Reading]]:
     for name in STATEMENTS:
         if (stated := getattr(request.options, name)) is not None:
             readings = _as_stated(readings, name, stated)
+    if isinstance(names := request.options.names, ListedNames):  # Only a hint: one may be a background.
+        readings = [one for one in readings if one.choices["num_classes"] in (None, len(names))] or readings
     return request, _distinct(readings)

@@ -6,13 +6,13 @@ frame and around their own cells, and neighbouring cells point at the same box.
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
+from itertools import product
 
 import numpy as np
 
 from boxdecode.checks import Array, Size
 from boxdecode.conventions import CENTRE_AND_SIZE, box_terms
 from boxdecode.enums import Profile, ScoreActivation
-from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.forms.pyramids import level_grids
 from boxdecode.exports.matching.numbers import SURELY_PIXELS, Objections
 from boxdecode.exports.matching.trial import ENOUGH, LEADERS, Decoded, Trial, correlation
@@ -29,10 +29,6 @@ class Proof(IntEnum):
     NONE = 0  # Nothing speaks against the reading.
     LIKELY = 1  # Something speaks for it.
     SHOWN = 2  # Its boxes agree with their cells, which no other formula would make them do.
-
-
-def _field(trial: Trial, word: str = "box") -> str:
-    return (trial.reading.columns(word) or trial.reading.columns("score"))[0].output.field
 
 
 def _share(holds: Array) -> float:
@@ -109,34 +105,40 @@ def _there_is_background(trial: Trial) -> Objections:
     has_cells = kind == Kind.HEADS or trial.reading.per_cell
     seeing = decoded.objects if has_cells else np.count_nonzero(decoded.scores >= 0.5)
     if kind != Kind.SELECTION and anchors >= 3 * ENOUGH and seeing > 0.9 * min(anchors, CAPACITY_LIMIT):
-        yield BoxDecodeError(
-            _field(trial, "classes"), f"read so, {seeing} of its {anchors} anchors see an object"
-        )
+        yield trial.field("classes"), f"read so, {seeing} of its {anchors} anchors see an object"
 
 
 def _boxes_are_boxes(trial: Trial) -> Objections:
     decoded, counted = trial.decoded, _witnesses(trial)
     sizes, centres = decoded.sizes[counted], decoded.centres[counted]
-    if _share(sizes > 0) < (0.5 if len(counted) < ENOUGH else 0.8):
-        yield BoxDecodeError(_field(trial), "read so, many of its boxes have no width or height")
+    is_valid = sizes >= 0 if trial.reading.kind == Kind.SELECTION else sizes > 0
+    if _share(is_valid) < (0.5 if len(counted) < ENOUGH else 0.8):
+        yield trial.field("box"), "read so, many of its boxes have no width or height"
     is_centred = box_terms(trial.reading.choices.get("box_format") or "") == CENTRE_AND_SIZE
     are_many = trial.reading.kind != Kind.HEADS and len(np.unique(centres[:500], axis=0)) >= ENOUGH
     if is_centred and are_many and _share(sizes >= centres) > 0.98:
-        yield BoxDecodeError(_field(trial), "its boxes are corners, not centres and sizes")
+        yield trial.field("box"), "its boxes are corners, not centres and sizes"
 
 
 def _boxes_lie_in_the_frame(trial: Trial) -> Objections:
     decoded, frame = trial.decoded, trial.frame
-    boxes = decoded.boxes[_witnesses(trial)]
-    if not frame or _share(_in_frame(boxes[:, :2], boxes[:, 2:], frame)) >= 2 / 3:
+    boxes, centres = decoded.boxes[counted := _witnesses(trial)], decoded.centres[counted]
+    low, high = boxes[:, :2] if len(counted) >= _FEW else centres, boxes[:, 2:]
+    # A model that scales its boxes by a size had their centres from a sigmoid.
+    is_past_its_size = (
+        frame and "image_pixels" in trial.reading.choices and (centres > np.add(frame, 1)).any()
+    )
+    if not frame or (_share(_in_frame(low, high, frame)) >= 2 / 3 and not is_past_its_size):
         return
     if trial.reading.kind != Kind.HEADS:
-        x, y = np.percentile(boxes[:, 2:], 90, axis=0)
-        reason = f"the frame is {frame}, but the boxes of {_field(trial)} reach x = {x:.0f} and y = {y:.0f}"
-        yield BoxDecodeError("model_size", reason)
+        x, y = np.abs(boxes).reshape(-1, 2).max(axis=0)
+        reason = (
+            f"the frame is {frame}, but the boxes of {trial.field('box')} reach x = {x:.0f} and y = {y:.0f}"
+        )
+        yield "model_size", reason
     # Cells that agree on a box may well see an object that the frame cuts.
     elif np.abs(boxes).max() > 4 * max(frame) or divergence(decoded, decoded.objects)[0] > _CONVERGENT:
-        yield BoxDecodeError(_field(trial), f"read so, its boxes lie far outside the model's {frame}")
+        yield trial.field("box"), f"read so, its boxes lie far outside the model's {frame}"
 
 
 def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
@@ -144,13 +146,13 @@ def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
     if offsets is None:
         is_dense = trial.reading.kind == Kind.ANCHORS and trial.reading.per_cell and trial.is_a_networks
         if is_dense and _share(trial.decoded.centres < np.divide(size, 4)) > 0.95:
-            yield BoxDecodeError(_field(trial), "read so, the boxes of all its cells lie in one corner")
+            yield trial.field("box"), "read so, the boxes of all its cells lie in one corner"
         return
     if trial.reading.kind == Kind.SELECTION and trial.request.options.iou == "auto":
-        yield BoxDecodeError(_field(trial), "it has a row for each cell, so nothing has selected them")
+        yield trial.field("box"), "it has a row for each cell, so nothing has selected them"
     if np.abs(np.median(offsets, axis=0)).max() > 0.3 or np.median(np.abs(offsets), axis=0).max() > 1:
         reason = f"its boxes follow the cells of a {size} model, but read so they miss them"
-        yield BoxDecodeError(_field(trial), reason)
+        yield trial.field("box"), reason
 
 
 def _neighbours_agree(trial: Trial) -> Objections:
@@ -161,9 +163,28 @@ def _neighbours_agree(trial: Trial) -> Objections:
         is_clear = count >= 2 * _FEW and not trial.decoded.has_priors
         if is_crowded and gap > _CONVERGENT:
             reason = "read so, most anchors see an object, and their neighbours do not agree on its box"
-            yield BoxDecodeError(_field(trial, "classes"), reason)
+            yield trial.field("classes"), reason
         if is_clear and gap > _DIVERGENT:
-            yield BoxDecodeError(_field(trial), "read so, neighbouring cells do not agree on an object's box")
+            yield trial.field("box"), "read so, neighbouring cells do not agree on an object's box"
+
+
+def _levels_agree(trial: Trial) -> Objections:
+    """Where two levels see one object, an anchor at the wrong place in its cell parts their boxes."""
+    if trial.reading.kind != Kind.HEADS or trial.decoded.has_priors or not trial.is_a_networks:
+        return
+    decoded, shifts = trial.decoded, []
+    places, steps = decoded.cells
+    for leader, ratio in product(range(min(decoded.objects, LEADERS)), (0.5, 2)):
+        step, centre = steps[leader] * ratio, decoded.centres[leader]
+        near = np.flatnonzero(steps == step)
+        near = near[np.abs(places[near] - centre).max(axis=1) <= step]
+        near = near[
+            np.abs(decoded.sizes[near] - decoded.sizes[leader]).max(axis=1) < abs(step - steps[leader]) / 2
+        ]
+        if len(near):
+            shifts.append(np.median(decoded.centres[near] - centre, axis=0) / (step - steps[leader]))
+    if len(shifts) >= _FEW and np.median(shifts, axis=0).min() > 0.25:
+        yield trial.field("box"), "read so, coarser levels put each object further down and to the right"
 
 
 def _selected_boxes_differ(trial: Trial) -> Objections:
@@ -173,9 +194,7 @@ def _selected_boxes_differ(trial: Trial) -> Objections:
         boxes, labels = decoded.boxes[:count], decoded.sites["label"][:count]
         is_near = (np.abs(boxes[:, None] - boxes) < np.tile(decoded.sizes[:count], 2) / 20).all(axis=2)
         if ((is_near & (labels[:, None] == labels)).sum(axis=1) > _FEW).mean() > 0.5:
-            yield BoxDecodeError(
-                _field(trial), "it is read as needing no NMS, but each object has many boxes"
-            )
+            yield trial.field("box"), "it is read as needing no NMS, but each object has many boxes"
 
 
 def _keypoints_lie_in_the_frame(trial: Trial) -> Objections:
@@ -184,9 +203,7 @@ def _keypoints_lie_in_the_frame(trial: Trial) -> Objections:
         return
     points = points[: trial.decoded.objects or (LEADERS if trial.is_a_networks else 0)].reshape(-1, 2)
     if _share(_in_frame(points, points, frame)) < 0.5 or 0 < np.abs(points).max(initial=0) < SURELY_PIXELS:
-        yield BoxDecodeError(
-            _field(trial, "extras"), "read so, its keypoints are not in the units of its boxes"
-        )
+        yield trial.field("extras"), "read so, its keypoints are not in the units of its boxes"
 
 
 RULES: tuple[Callable[[Trial], Objections], ...] = (
@@ -195,6 +212,7 @@ RULES: tuple[Callable[[Trial], Objections], ...] = (
     _boxes_lie_in_the_frame,
     _boxes_lie_on_their_cells,
     _neighbours_agree,
+    _levels_agree,
     _selected_boxes_differ,
     _keypoints_lie_in_the_frame,
 )
@@ -216,20 +234,24 @@ def _list_proof(trial: Trial) -> Proof:
         is_softmax = reading.params.get("score_activation") == ScoreActivation.SOFTMAX
         return Proof(reading.choices["scores"] == LOGITS and is_low != is_softmax)
     listed = _witnesses(trial)
-    if "image_pixels" in reading.choices and trial.frame and len(listed) >= 5 * ENOUGH:
+    if "image_pixels" in reading.choices:
+        if len(listed) < 5 * ENOUGH or not trial.frame:
+            return Proof(not reading.choices["image_pixels"])
+        # So many guesses mostly fill the frame that they were scaled to.
         reach = np.percentile(decoded.boxes[listed, 2:], 98, axis=0) / trial.frame
-        if np.abs(reach - 1).max() < 0.06:  # So many guesses fill the frame that they were scaled to.
-            return Proof.SHOWN
+        return Proof.SHOWN if np.abs(reach - 1).max() < 0.06 else Proof.NONE
     is_best_first = len(listed) > 1 and (np.diff(decoded.sites["x"][listed]) == 1).all()
     is_centred = box_terms(reading.choices["box_format"]) == CENTRE_AND_SIZE
     may_be_corners = is_centred and _share(decoded.sizes[listed] >= decoded.centres[listed]) == 1
-    return Proof(bool(is_best_first and not may_be_corners and not reading.choices.get("image_pixels")))
+    return Proof(bool(is_best_first and not may_be_corners))
 
 
 def proof(trial: Trial) -> Proof:
     """For a reading that no rule objects to."""
     decoded, kind = trial.decoded, trial.reading.kind
-    if kind in (Kind.SELECTION, Kind.QUERIES):
+    if kind in (Kind.SELECTION, Kind.QUERIES) or (
+        "class" in trial.reading.levels[0] and not trial.reading.per_cell
+    ):
         return _list_proof(trial)
     leaders = min(decoded.objects or LEADERS, LEADERS)
     if kind == Kind.ANCHORS:

@@ -25,7 +25,7 @@ def judge(request: Request, reading: Reading) -> Verdict:
     try:
         for rule in numbers.RULES_OF_STORAGE if trial.is_blank else numbers.RULES + geometry.RULES:
             if objection := next(rule(trial), None):
-                return Verdict(reading, objection, passed)
+                return Verdict(reading, BoxDecodeError(*objection), passed)
             passed += 1
     except BoxDecodeError as refusal:  # It cannot even be planned.
         return Verdict(reading, refusal, passed)

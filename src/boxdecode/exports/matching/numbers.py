@@ -6,14 +6,15 @@ import numpy as np
 
 from boxdecode.checks import Array
 from boxdecode.conventions import BOX_LOGITS, SKIPPED, box_columns
-from boxdecode.enums import ScoreActivation
-from boxdecode.errors import BoxDecodeError
+from boxdecode.enums import Profile, ScoreActivation
+from boxdecode.exports.forms.pyramids import STRIDES
 from boxdecode.exports.matching.trial import ENOUGH, Trial, correlation
-from boxdecode.exports.outputs import Output, lacks_quantization
+from boxdecode.exports.outputs import Output
 from boxdecode.exports.reading import SCORE_WORDS, Kind
 from boxdecode.options import LOGITS
+from boxdecode.tensors.dtypes import is_quantized
 
-Objections = Iterator[BoxDecodeError]
+Objections = Iterator[tuple[str, str]]  # the field at fault, and the reason
 
 # Real normalised coordinates reach about 1.3. Between these two, the values do not tell.
 SURELY_NORMALIZED, SURELY_PIXELS = 1.6, 4
@@ -42,20 +43,22 @@ def _coordinates(trial: Trial) -> Array:
 
 def _quantization_is_known(trial: Trial) -> Objections:
     ids = trial.reading.columns("class")
-    for part in trial.reading.parts:
-        if part.output.is_whole and part not in ids:
-            yield lacks_quantization(part.output)
+    for output in (part.output for part in trial.reading.parts if part.output.is_whole and part not in ids):
+        if not is_quantized(dtype := output.array.dtype):
+            yield output.field, f"got {dtype}, which is read only as class ids or a count"
+        yield (
+            f"quantization[{output.key!r}]",
+            f"this {dtype} tensor has no entry; give its scale and zero point",
+        )
 
 
-def _ruined(output: Output, what: str) -> BoxDecodeError:
+def _ruined(output: Output, what: str) -> tuple[str, str]:
     is_stated = output.array.dtype.kind in "iu"
     reason = f"quantization with a scale of {_step(output):.3g} has destroyed its {what}"
     if is_stated and _step(output) > 1:
         reason += " (unless that is the scale's reciprocal)"
     cause = "one scale is shared by numbers of different ranges, so cut the model before its decode"
-    return BoxDecodeError(
-        f"quantization[{output.key!r}]" if is_stated else output.field, f"{reason}: {cause}"
-    )
+    return f"quantization[{output.key!r}]" if is_stated else output.field, f"{reason}: {cause}"
 
 
 def steps_are_fine(trial: Trial) -> Objections:
@@ -79,18 +82,15 @@ def steps_are_fine(trial: Trial) -> Objections:
 
 def _classes_stay_put(trial: Trial) -> Objections:
     """A keypoint moves with its box, and a class score does not."""
-    if trial.reading.kind == Kind.ANCHORS and "classes" in trial.reading.levels[0]:
-        across, last = trial.values("box")[:, 0], trial.values("classes").T[-3:]
-        if any(
-            np.count_nonzero(column) > len(column) / 2 and correlation(across, column) > 0.8
-            for column in last
+    if trial.reading.kind != Kind.ANCHORS or "classes" not in trial.reading.levels[0]:
+        return
+    for column in trial.values("classes").T[-3:]:
+        if (
+            np.count_nonzero(column) > len(column) / 2
+            and correlation(trial.values("box")[:, 0], column) > 0.8
         ):
-            reason = (
-                f"the last channels of {trial.reading.levels[0]['classes'].output.field} move with its boxes"
-            )
-            yield BoxDecodeError(
-                "task", f"{reason}, as keypoints do; state the task, and the number of keypoints"
-            )
+            reason = f"the last channels of {trial.field('classes')} move with its boxes, as keypoints do"
+            yield "task", f"{reason}; state the task, and the number of keypoints"
 
 
 def _scores_are_of_their_kind(trial: Trial) -> Objections:
@@ -103,25 +103,16 @@ def _scores_are_of_their_kind(trial: Trial) -> Objections:
         for part in strays:
             values = trial.values_of(part)
             value = values.max() if values.max() > 1 + _SLACK else values.min()
-            yield BoxDecodeError(
-                part.output.field, f"its scores are read as probabilities, but one is {value:g}"
-            )
+            yield part.output.field, f"its scores are read as probabilities, but one is {value:g}"
     elif not (strays or (trial.request.options.scores and are_few)):
-        yield BoxDecodeError(
-            "scores", f"they are read as logits, but all lie in [0, 1] in {parts[0].output.field}"
-        )
+        yield "scores", f"they are read as logits, but all lie in [0, 1] in {parts[0].output.field}"
 
 
 def _class_ids_are_whole(trial: Trial) -> Objections:
     for part in trial.reading.columns("class"):
         ids = trial.values_of(part)
-        if (
-            np.abs(ids - ids.round()).max(initial=0) > _step(part.output) / 2 + 1e-3
-            or ids.min(initial=0) < -1
-        ):
-            yield BoxDecodeError(
-                part.output.field, "it is read as holding class ids, but they are other numbers"
-            )
+        if np.abs(ids - ids.round()).max(initial=0) > _step(part.output) / 2 + 1e-3:
+            yield part.output.field, "it is read as holding class ids, but they are other numbers"
 
 
 def _units_fit(trial: Trial) -> Objections:
@@ -131,15 +122,11 @@ def _units_fit(trial: Trial) -> Objections:
     values, field = _coordinates(trial), reading.levels[0]["box"].output.field
     reach, is_full = np.abs(values).max(initial=0), np.count_nonzero(values.any(axis=1)) >= ENOUGH
     if reading.choices["normalized"] and reach > SURELY_PIXELS:
-        yield BoxDecodeError(
-            "normalized", f"the boxes of {field} reach {reach:g}, so they are not normalised"
-        )
+        yield "normalized", f"the boxes of {field} reach {reach:g}, so they are not normalised"
     # A few small boxes do not overrule the user.
     is_small = 0 < reach <= SURELY_NORMALIZED and (is_full or trial.request.options.normalized is None)
     if is_small and not reading.choices["normalized"]:
-        yield BoxDecodeError(
-            "normalized", f"the boxes of {field} reach only {reach:g}, so they are not in pixels"
-        )
+        yield "normalized", f"the boxes of {field} reach only {reach:g}, so they are not in pixels"
 
 
 def _spare_channels_are_explained(trial: Trial) -> Objections:
@@ -147,47 +134,68 @@ def _spare_channels_are_explained(trial: Trial) -> Objections:
     for level in trial.reading.levels:
         for word in level.keys() & _SPARE.keys():
             values, classes = trial.values_of(level[word])[:, 0], trial.values_of(level["classes"])
-            slack, step = 2 * _SLACK + _step(level[word].output), _step(level["classes"].output)
-            fits = {
-                "one": (values[trial.values_of(level["box"]).any(axis=1)] >= 1 - slack).all(),
-                "best": np.allclose(values, classes.max(axis=1), 0, 0.01 + _step(level[word].output) + step),
-                # It is made before its terms are rounded.
-                "sum": np.allclose(
-                    values.clip(max=1),
-                    classes.sum(axis=1).clip(max=1),
-                    0,
-                    slack + classes.shape[1] * step / 2,
-                ),
-            }
-            if not fits[word]:
-                yield BoxDecodeError(
-                    level[word].output.field, f"a channel that should be {_SPARE[word]} is not"
-                )
+            step = _step(level["classes"].output)
+            if word == "one":
+                error = 1 - values[trial.values_of(level["box"]).any(axis=1)] - _SLACK
+            elif word == "best":
+                error = np.abs(values - classes.max(axis=1)) - step
+            else:  # A sum is made before its terms are rounded.
+                error = np.abs(values.clip(max=1) - classes.sum(axis=1).clip(max=1))
+                error -= 2 * _SLACK + classes.shape[1] * step / 2
+            if error.max(initial=0) > 0.01 + _step(level[word].output):
+                yield level[word].output.field, f"a channel that should be {_SPARE[word]} is not"
+
+
+def _has_dense_classes(trial: Trial) -> bool:
+    is_dense = trial.reading.kind in (Kind.HEADS, Kind.ANCHORS) and trial.reading.profile != Profile.SSD_V1
+    return is_dense and "classes" in trial.reading.levels[0] and trial.is_a_networks
+
+
+def _objectness_is_objectness(trial: Trial) -> Objections:
+    """Beside an objectness, classes learn from objects alone: they never rest, and each object has one."""
+    if not (_has_dense_classes(trial) and "objectness" in trial.reading.levels[0]):
+        return
+    objectness, classes = trial.probabilities("objectness")[:, 0], trial.probabilities("classes")
+    best = classes.max(axis=1)
+    on_objects = best[objectness > 0.5]
+    if np.median(best) < 0.01 or (len(on_objects) > 2 and np.median(on_objects) < 0.15):
+        yield trial.field("classes"), "its classes do not behave as they do beside an objectness"
+    if classes.shape[1] > 2 and (classes > 0.9).mean(axis=0).max() > 0.9:
+        yield trial.field("classes"), "one of its classes stands for the background"
 
 
 def _classes_are_classes(trial: Trial) -> Objections:
-    """With an objectness to mark the background, the classes are trained on objects alone, and never rest."""
-    level = trial.reading.levels[0]
-    if (
-        "classes" not in level
-        or trial.reading.kind not in (Kind.HEADS, Kind.ANCHORS)
-        or not trial.is_a_networks
-    ):
+    if not _has_dense_classes(trial) or "objectness" in trial.reading.levels[0]:
         return
-    classes, field = trial.probabilities(level["classes"]), level["classes"].output.field
-    if "objectness" in level:
-        if (
-            np.median(classes.max(axis=1)) < 0.01
-            and np.median(trial.probabilities(level["objectness"])) < 0.5
-        ):
-            yield BoxDecodeError(field, "its classes rest on the background, so it has no objectness")
-    elif classes.shape[1] > 1 and not trial.has_background:
-        first, others = classes[:, 0], classes[:, 1:].max(axis=1)
-        is_restless = np.median(others) > 0.05 and np.median(first) < np.median(classes[:, 1:]) / 10
-        if is_restless and not trial.request.options.num_classes:
-            yield BoxDecodeError(field, "its first class behaves as an objectness does")
-        if first.any() and np.array_equal(first, others):
-            yield BoxDecodeError(field, "its first class only repeats the best of the others")
+    classes, field = trial.probabilities("classes"), trial.field("classes")
+    if classes.shape[1] == 1:
+        return
+    first, others = classes[:, 0], classes[:, 1:].max(axis=1)
+    is_restless = np.median(others) > 0.05 and np.median(first) < np.median(classes[:, 1:]) / 10
+    if is_restless and not trial.request.options.num_classes:
+        yield field, "its first class behaves as an objectness does"
+    if first.any() and np.array_equal(first, others):
+        yield field, "its first class only repeats the best of the others"
+    if classes.shape[1] == 2 and not (others % 1).any() and len(np.unique(first)) > 256:
+        yield field, "its second class holds only whole numbers, as class ids do"
+
+
+def _rows_are_as_wide_as_the_model(trial: Trial) -> Objections:
+    """Decoded boxes cross the image once for each row of cells, which shows how many cells a row has."""
+    if trial.reading.kind != Kind.ANCHORS or not trial.is_a_networks:
+        return
+    across, width = trial.values("box")[:, 0], trial.request.model_size[0]
+    returns = np.flatnonzero(np.diff(across) < -np.ptp(across) / 2)[:9]
+    period = int(np.median(np.diff(returns))) if len(returns) == 9 else 1
+    is_grid = correlation(np.arange(8 * period) % period, across[: 8 * period]) > 0.9
+    own = [
+        -(-width // stride) * per_cell for stride in STRIDES for per_cell in (1, trial.reading.per_cell or 3)
+    ]
+    if is_grid and period not in own:
+        reason = (
+            f"got {trial.request.model_size}, but the boxes of {trial.field('box')} come in rows of {period}"
+        )
+        yield "model_size", f"{reason}; give the (width, height) that the model was fed"
 
 
 def _raw_boxes_are_raw(trial: Trial) -> Objections:
@@ -197,7 +205,7 @@ def _raw_boxes_are_raw(trial: Trial) -> Objections:
         places = np.indices(boxes.grid).reshape(2, -1)[:, : len(boxes.values)]
         columns = boxes.values.T[:2]
         if all(max(correlation(place, column) for column in columns) > 0.97 for place in places):
-            yield BoxDecodeError(boxes.output.field, "its boxes are decoded already")
+            yield boxes.output.field, "its boxes are decoded already"
 
 
 def _background_wins_a_softmax(trial: Trial) -> Objections:
@@ -211,7 +219,7 @@ def _background_wins_a_softmax(trial: Trial) -> Objections:
         is_usual = ((logits[:, -1] == best) & (best > -1)).mean() > 0.05
     if len(logits) >= ENOUGH and not is_usual:
         field = trial.reading.levels[0]["classes"].output.field
-        yield BoxDecodeError(field, "it is read through a softmax, but its background class seldom leads")
+        yield field, "it is read through a softmax, but its background class seldom leads"
 
 
 RULES_OF_STORAGE = (_quantization_is_known, steps_are_fine)  # These hold even for a blank sample.
@@ -225,5 +233,7 @@ RULES: tuple[Callable[[Trial], Objections], ...] = (
     _spare_channels_are_explained,
     _raw_boxes_are_raw,
     _background_wins_a_softmax,
+    _objectness_is_objectness,
     _classes_are_classes,
+    _rows_are_as_wide_as_the_model,
 )

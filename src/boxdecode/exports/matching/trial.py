@@ -11,7 +11,7 @@ from boxdecode.abi.job import Site
 from boxdecode.checks import Array, Size
 from boxdecode.engine.runner import Engine
 from boxdecode.engine.wiring import Slot
-from boxdecode.enums import Mode, Profile
+from boxdecode.enums import Mode
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Reading, Request
 from boxdecode.exports.to_plan import plan_reading
@@ -113,20 +113,25 @@ class Trial:
 
     def values_of(self, part: Part) -> Array:
         """With a row for each anchor in use."""
-        return part.values[: self._rows]
+        values, ids = part.values[: self._rows], self.reading.levels[0].get("class")
+        return (
+            values[ids.values[: self._rows, 0] > -0.5]
+            if ids and len(ids.values) == len(part.values)
+            else values
+        )
+
+    def field(self, word: str) -> str:
+        """How a refusal names the tensor with that part. A list's classes are its scores."""
+        return (self.reading.columns(word) or self.reading.columns("score"))[0].output.field
 
     def values(self, word: str) -> Array:
         """Of the finest level."""
         return self.values_of(self.reading.levels[0][word])
 
-    def probabilities(self, part: Part) -> Array:
-        values = self.values_of(part)
+    def probabilities(self, word: str) -> Array:
+        """Of all levels."""
+        values = np.concatenate([self.values_of(part) for part in self.reading.columns(word)])
         return (1 + np.tanh(values / 2)) / 2 if self.reading.choices["scores"] == LOGITS else values
-
-    @property
-    def has_background(self) -> bool:
-        """Whether one of the classes stands for it."""
-        return self.reading.profile == Profile.SSD_V1
 
     @cached_property
     def is_blank(self) -> bool:
