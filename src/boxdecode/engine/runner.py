@@ -50,6 +50,8 @@ class Engine:
             raise BoxDecodeError("transform", "it holds the image's size, so give no image or image_size too")
         if transform is not self.transform:
             checked_transform("transform", transform)
+            for task in self.plan.tasks:
+                task.check_transform(transform)
             (width, height), (left, top) = transform.image_size, transform.offset
             columns, rows = transform.content_size
             self.transform = None  # If an interrupt leaves the axes half set, the next call sets them anew.

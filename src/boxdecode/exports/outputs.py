@@ -12,11 +12,12 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import Key, Options, named_by_key
 from boxdecode.planning.inputs import PORT_LIMIT
+from boxdecode.tasks import TASK_ROLES
 from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
 from boxdecode.tensors.quantization import UNQUANTIZED, Quantization, checked_quantization, dequantize
 
 IGNORE = "ignore"
-ROLES = ("boxes", "scores", "objectness", "class_ids", "count", "keypoints", "coefficients", "basis", IGNORE)
+ROLES = ("boxes", "scores", "objectness", "class_ids", "count", *TASK_ROLES, "basis", IGNORE)
 _ELEMENT_LIMIT = 2**30
 _MOST_VALUES = 2**24  # of one tensor that are looked at
 

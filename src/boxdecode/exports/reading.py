@@ -13,19 +13,16 @@ from boxdecode.exports.intake import Ending, Intake
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.options import LOGITS, PROBABILITIES, Options
+from boxdecode.tasks import TASK_ROLES
 
 Choices = dict[str, Any]  # by field of `Options`
 Columns = dict[str, Part]  # one level's parts, by the words that forms are declared in
 
 SCORE_WORDS = ("objectness", "classes", "score")
-_PORTS = {
+PORT_FIELDS = {
     "box": "boxes_input",
-    "classes": "scores_input",
-    "score": "scores_input",
-    "objectness": "extra_input",
-    "class": "extra_input",
-    "best": "extra_input",
-    "extras": "auxiliary_input",
+    **dict.fromkeys(["classes", "score"], "scores_input"),
+    **dict.fromkeys(["objectness", "class", "best"], "extra_input"),
 }
 
 
@@ -48,7 +45,7 @@ class Reading:
     choices: Choices
     params: Mapping[str, Any] = field(default_factory=dict)  # the export's own rules, by field of `Params`
     basis: Part | None = None
-    ports: Sequence[Mapping[str, Part]] = ()  # by level and field of `Head`, if they are not the columns
+    ports: Sequence[Columns] = ()  # the same as whole tensors, where a cell has several anchors
     is_rare: bool = False  # It is taken only if the values speak for it, or if nothing else fits.
     doubt: BoxDecodeError | None = None  # something that values cannot show, and that is not stated
     exports: tuple[str, ...] = ()  # the names of those that offer it
@@ -65,11 +62,13 @@ class Reading:
         return self.exports[0]
 
     @property
-    def heads(self) -> Sequence[Mapping[str, Part]]:
-        named = (
-            {_PORTS[word]: part for word, part in level.items() if word in _PORTS} for level in self.levels
-        )
-        return self.ports or list(named)
+    def heads(self) -> list[Columns]:
+        """The parts that are decoded."""
+        read = {*PORT_FIELDS, *TASK_ROLES}
+        return [
+            {word: part for word, part in level.items() if word in read}
+            for level in self.ports or self.levels
+        ]
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -13,11 +13,12 @@ from boxdecode.enums import Mode, Profile, ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
-from boxdecode.exports.reading import Reading, Request
+from boxdecode.exports.reading import PORT_FIELDS, Columns, Reading, Request
 from boxdecode.options import PROBABILITIES, STATEMENTS, Options
 from boxdecode.params import TWINS, Head, Params
 from boxdecode.planning.admission import ANY_CLASSES, DEVICE_CLASSES
 from boxdecode.planning.plan import Plan, check_inference
+from boxdecode.tasks import TASK_ROLES
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.spec import TensorSpec
 
@@ -71,6 +72,12 @@ def _byte_offset(part: Part) -> int:
     return byte_bounds(part.view)[0] - byte_bounds(part.output.array)[0]
 
 
+def _head(columns: Columns, ports: Sequence[Part]) -> Head:
+    named = {field: ports.index(columns[word]) for word, field in PORT_FIELDS.items() if word in columns}
+    auxiliary = [ports.index(columns[role]) for role in TASK_ROLES if role in columns]
+    return Head(**named, auxiliary_input=auxiliary if len(auxiliary) > 1 else next(iter(auxiliary), None))
+
+
 def _slot(output: Output | None) -> Slot:
     return _UNUSED if output is None else Slot.like(output.field, TensorSpec.of(output.array))
 
@@ -82,7 +89,7 @@ def plan_reading(request: Request, reading: Reading, settings: Mapping[str, Any]
     params = Params(
         profile=reading.profile,
         model_input_size=request.model_size,
-        heads=[Head(**{name: ports.index(part) for name, part in head.items()}) for head in reading.heads],
+        heads=[_head(head, ports) for head in reading.heads],
         mask_basis_input=ports.index(reading.basis) if reading.basis else None,
         quantization={index: part.output.quantization for index, part in quantized.items()},
         **_read_settings(reading) | dict(settings),

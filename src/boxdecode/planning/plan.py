@@ -118,6 +118,8 @@ def check_inference(
     recipe = FAMILIES[params.profile].prepare(params, checked_heads(params, ports, tasks))
     is_activation_stated = params.score_activation is not None
     params = _with_defaults(params, recipe, ports)
+    for task in tasks:
+        task.params = params = task.with_rules(params)
     if not is_activation_stated and params.score_activation != ScoreActivation.IDENTITY:
         _check_room_for_logits(recipe)
     if params.score_activation == ScoreActivation.SOFTMAX:
@@ -126,7 +128,8 @@ def check_inference(
         rule = f"class {recipe.background} is the background, so leave it out"
         raise checks.refusal("classes", params.classes, rule)
 
-    needed, scratch = output_specs(params, tasks), scratch_bytes(params, recipe, ports)
+    needed = output_specs(params, tasks)
+    scratch = scratch_bytes(params, recipe, ports) + sum(task.scratch_bytes(recipe) for task in tasks)
     if outputs is not None:
         check_outputs(outputs, needed)
     check_memory(recipe, scratch, list(needed.values()))

@@ -11,4 +11,5 @@ TASKS: dict[str, tuple[type[TaskPlan], ...]] = {
     Task.POSE: (Keypoints,),
     Task.SEGMENTATION: (Masks,),
 }
-ALL_TASKS = (Keypoints, Masks, Proposals)
+ALL_TASKS = (Masks, Keypoints, Proposals)  # in the order of their ports and outputs
+TASK_ROLES = tuple(task.role for task in ALL_TASKS if task.role)

@@ -60,6 +60,17 @@ class TaskPlan:
         """Refuses what the task cannot do."""
         self.params = params
 
+    def with_rules(self, params: Params) -> Params:
+        """The plan's settings, once the profile's defaults are in, with any rules of the task's."""
+        return params
+
+    def scratch_bytes(self, recipe: Recipe) -> int:
+        """Any that grow with the anchors."""
+        return 0
+
+    def check_transform(self, transform: Transform) -> None:
+        """Refuses one through which its results cannot be mapped."""
+
     def width(self, own_port: Port | None) -> int:
         """Its channels for each anchor, given the port if it has one to itself."""
         raise NotImplementedError

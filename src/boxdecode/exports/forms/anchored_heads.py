@@ -24,7 +24,7 @@ def _by_level(
     request: Request, outputs: Sequence[Output], has_masks: bool
 ) -> Iterator[tuple[list[Combined], str]]:
     for levels, axis_order, _is_flat in pyramids(request, outputs, may_be_flat=False):
-        tensors = [("classes",), ("extras",)][: 1 + has_masks][: len(levels[0])]
+        tensors = [("classes",), ("coefficients",)][: 1 + has_masks][: len(levels[0])]
         if len(tensors) == len(levels[0]):
             yield from ((list(ordered), axis_order) for ordered, _ in shared_out(levels, tensors))
 
@@ -104,7 +104,7 @@ class AnchoredHeads(Form):
         is_v7 = self.version == "yolov7" or (
             not self.version and np.array_equal(sizes, PUBLISHED_ANCHORS["yolov7"])
         )
-        fields = ("boxes_input", "scores_input", "auxiliary_input")
+        fields = ("box", "classes", "coefficients")
         for kind in request.score_kinds(self.scores):
             yield Reading(
                 Profile.YOLOV7_V1 if is_v7 else Profile.YOLOV5_V1,

@@ -7,12 +7,13 @@ from typing import Any
 
 from boxdecode import checks
 from boxdecode.conventions import BOX_WORDS, SKIPPED
-from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Choices, Columns
 from boxdecode.options import Options
+from boxdecode.tasks import TASK_ROLES, TASKS
+from boxdecode.tasks.pose import Keypoints
 
 Words = tuple[str, ...]  # one tensor's columns
 Widths = tuple[int, ...]
@@ -20,12 +21,13 @@ Widths = tuple[int, ...]
 COCO_KEYPOINTS = 17
 USUAL_BINS = (16, 1, 17, 8)
 _OPTIONAL = (("extras",), ("sum",))  # A tensor of only these may be absent.
+_TASKS_BY_ROLES = {frozenset(task.role for task in tasks): name for name, tasks in TASKS.items()}
 _ROLES = {
     **dict.fromkeys([*BOX_WORDS, "distances", "offsets"], ("boxes",)),
     **dict.fromkeys(["classes", "score"], ("scores",)),
     "objectness": ("objectness",),
     "class": ("class_ids",),
-    "extras": ("keypoints", "coefficients"),
+    **{role: (role,) for role in TASK_ROLES},
 }
 
 
@@ -42,25 +44,25 @@ def parsed(tensors: Any, known: Collection[str]) -> tuple[Words, ...]:
     return declared
 
 
-def with_count(declared: Sequence[Words], count: int) -> Iterator[list[Words]]:
-    """The declared tensors, less any optional ones, where that leaves this many."""
+def with_count(
+    declared: Sequence[Words], count: int, options: Options, basis: Part | None
+) -> Iterator[list[Words]]:
+    """The declared tensors, less any optional ones, where that leaves this many. Extras get their role."""
+    role = "coefficients" if basis else "keypoints"
     for kept in product(*([words, None] if words in _OPTIONAL else [words] for words in declared)):
         if len(present := [words for words in kept if words]) == count:
-            yield present
+            yield [tuple(role if word == "extras" else word for word in words) for words in present]
 
 
-def _extra_widths(options: Options, basis: Part | None) -> int:
-    if basis:
-        return basis.channels
-    is_pose = options.task == Task.POSE or (options.keypoints and not options.task)
-    return 3 * (options.keypoints or COCO_KEYPOINTS) if is_pose else 0
+def expects_keypoints(options: Options) -> bool:
+    return Keypoints in TASKS[options.task] if options.task else bool(options.keypoints)
 
 
-def _open_word(words: Words, options: Options, basis: Part | None) -> str | None:
+def _open_word(words: Words, options: Options) -> str | None:
     """The one that takes whatever channels the others leave."""
     order = ["distances", "classes"] if options.num_classes else ["classes", "distances"]
-    if not basis and ("classes" not in words or (options.num_classes and _extra_widths(options, None))):
-        order.insert(1 if "distances" in words else 0, "extras")
+    if "classes" not in words or (options.num_classes and expects_keypoints(options)):
+        order.insert(1 if "distances" in words else 0, "keypoints")
     return next((word for word in order if word in words), None)
 
 
@@ -70,12 +72,13 @@ def widths_of(words: Words, channels: int, options: Options, basis: Part | None)
         "distances": [4 * bins for bins in USUAL_BINS],
         "offsets": [4],
         "classes": [options.num_classes or 0],
-        "extras": [_extra_widths(options, basis)],
+        "keypoints": [3 * (options.keypoints or COCO_KEYPOINTS) * expects_keypoints(options)],
+        "coefficients": [basis.channels if basis else 0],
     }
-    open_word = _open_word(words, options, basis)
+    open_word = _open_word(words, options)
     for others in product(*([0] if word == open_word else usual.get(word, [1]) for word in words)):
         left = channels - sum(others)
-        least = {None: left if left == 0 else channels + 1, "extras": 0, "distances": 4}.get(open_word, 1)
+        least = {None: left if left == 0 else channels + 1, "keypoints": 0, "distances": 4}.get(open_word, 1)
         if left >= least and not (open_word == "distances" and left % 4):
             yield tuple(
                 left if word == open_word else width for word, width in zip(words, others, strict=True)
@@ -117,16 +120,16 @@ def cut_up(parts: Sequence[Part], tensors: Sequence[Words], widths: Sequence[Wid
 
 
 def task_of(columns: Columns, options: Options, basis: Part | None) -> Choices | None:
-    """The task that has those extras, if there is one."""
-    extras = columns["extras"].channels if "extras" in columns else 0
-    if basis:
-        return {"task": Task.SEGMENTATION} if extras == basis.channels else None
-    if extras == 0:
-        return {"task": Task.DETECTION}
-    # Keypoints without visibility are read only when their number is stated.
-    if options.keypoints and extras == 2 * options.keypoints:
-        return {"task": Task.POSE, "keypoints": options.keypoints}
-    return None if extras % 3 else {"task": Task.POSE, "keypoints": extras // 3}
+    """The task that reads those columns, if there is one."""
+    choices: Choices = {"task": _TASKS_BY_ROLES.get(frozenset(columns.keys() & TASK_ROLES))}
+    if not choices["task"] or ("coefficients" in columns) != (basis is not None):
+        return None
+    if "keypoints" in columns:
+        channels = columns["keypoints"].channels
+        # Keypoints without visibility are read only when their number is stated.
+        choices["keypoints"], left = divmod(channels, 2 if channels == 2 * (options.keypoints or 0) else 3)
+        return None if left else choices
+    return choices
 
 
 def keypoint_doubt(choices: Choices, options: Options) -> BoxDecodeError | None:

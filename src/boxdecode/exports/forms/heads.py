@@ -29,8 +29,20 @@ from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_grid, twins
 from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
 from boxdecode.options import CHANNELS_LAST
+from boxdecode.tasks import TASK_ROLES
 
-_WORDS = ("distances", "offsets", "objectness", "classes", "extras", "best", "sum", "one", "points")
+_WORDS = (
+    "distances",
+    "offsets",
+    "objectness",
+    "classes",
+    "extras",
+    *TASK_ROLES,
+    "best",
+    "sum",
+    "one",
+    "points",
+)
 _POINTS = ("points",)
 
 
@@ -47,7 +59,7 @@ def shared_out(
                 for level in ways
                 for words, one, other in zip(tensors, level[0], level[-1], strict=True)
                 if one is not other
-                and not (one.channels == 1 and ("sum",) in tensors and words != ("extras",))
+                and not (one.channels == 1 and ("sum",) in tensors and words[0] not in TASK_ROLES)
             ]
             yield [level[0] for level in ways], twins(*rivals[0]) if rivals else None
 
@@ -123,7 +135,7 @@ class Heads(Form):
             choices = _with_points(others) if _POINTS in self._declared else [(others, None)]
             for outputs, points in choices:
                 for levels, axis_order, _ in pyramids(request, outputs, may_be_flat=self.flat):
-                    for tensors in with_count(declared, len(levels[0])):
+                    for tensors in with_count(declared, len(levels[0]), request.options, basis):
                         yield from self._read_levels(request, levels, tensors, points, basis, axis_order)
 
     def _read_levels(
@@ -145,7 +157,7 @@ class Heads(Form):
             ):
                 columns = [cut_up(level, tensors, widths) for level in ordered]
                 for level, part in zip(columns, decoded, strict=False):
-                    level["extras"] = part
+                    level["keypoints"] = part
                 if task := task_of(columns[0], options, basis):
                     choices = task | {"num_classes": columns[0]["classes"].channels, "axis_order": axis_order}
                     yield from self._readings(request, columns, choices, basis, doubt)

@@ -13,7 +13,7 @@ from boxdecode.exports.reading import Choices, Request
 from boxdecode.options import AXIS_ORDERS, CHANNELS_LAST
 
 _MOST_COPIED = 2**24
-_WIDE_WORDS = {"classes", "extras"}
+_WIDE_WORDS = {"classes", "keypoints", "coefficients"}
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,6 @@ class PriorHeads(Form):
                         ],
                         choices | {"scores": kind},
                         params | ({"score_activation": choices["activation"]} if kind == LOGITS else {}),
-                        ports=[{"boxes_input": boxes, "scores_input": scores} for boxes, scores in pairs],
+                        ports=[{"box": boxes, "classes": scores} for boxes, scores in pairs],
                         is_rare=bool(recipe and not _is_as_published(recipe, classes, pairs, axis_order)),
                     )

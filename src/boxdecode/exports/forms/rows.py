@@ -15,6 +15,7 @@ from boxdecode.exports.forms.columns import (
     COCO_KEYPOINTS,
     Words,
     cut_up,
+    expects_keypoints,
     keypoint_doubt,
     may_hold,
     parsed,
@@ -30,8 +31,20 @@ from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
 from boxdecode.options import AXIS_ORDERS, CHANNELS_LAST, Options
+from boxdecode.tasks import TASK_ROLES
 
-_WORDS = (*BOX_WORDS, "score", "class", "classes", "objectness", "one", "extras", "image", "count")
+_WORDS = (
+    *BOX_WORDS,
+    "score",
+    "class",
+    "classes",
+    "objectness",
+    "one",
+    "extras",
+    *TASK_ROLES,
+    "image",
+    "count",
+)
 _COUNT = ("count",)
 _MOST_CHANNELS = 512  # where there is no anchor count to go by
 _SELECTION_LENGTHS = range(100, 1001)  # the usual ones
@@ -50,9 +63,9 @@ def _pose_doubt(options: Options, columns: Columns, choices: Choices) -> BoxDeco
     """Keypoints that share a tensor with classes could start anywhere."""
     if choices["task"] != Task.POSE or options.keypoints or options.num_classes or "classes" not in columns:
         return None
-    if columns["classes"].channels == 1 or columns["classes"].output is not columns["extras"].output:
+    if columns["classes"].channels == 1 or columns["classes"].output is not columns["keypoints"].output:
         return None
-    reason = f"{columns['extras'].output.field} is not one class with {COCO_KEYPOINTS}"
+    reason = f"{columns['keypoints'].output.field} is not one class with {COCO_KEYPOINTS}"
     return BoxDecodeError("keypoints", f"{reason}; give keypoints or num_classes")
 
 
@@ -116,7 +129,7 @@ class Rows(Form):
         if (
             not box_terms(self._box)
             or len(words & BOX_WORDS) != 4
-            or {"classes", "extras"} & {*self._box_span}
+            or {"classes", "extras", *TASK_ROLES} & {*self._box_span}
         ):
             yield "give one box, with its four columns in one tensor, and no classes or extras among them"
         if self.by_class and (len(self._declared) > 1 or words - BOX_WORDS - {SKIPPED} != {"score"}):
@@ -157,7 +170,7 @@ class Rows(Form):
                 request, given=[one if one and one.array.ndim != 5 else None for one in request.given]
             )
         for basis, outputs in bases(request):
-            for tensors in with_count(self._declared, len(outputs)):
+            for tensors in with_count(self._declared, len(outputs), request.options, basis):
                 for order in permutations(outputs):
                     by_words = dict(zip(tensors, order, strict=True))
                     count = by_words.pop(_COUNT, None)
@@ -208,8 +221,9 @@ class Rows(Form):
                 columns["classes"] = columns.pop("objectness")
             task = task_of(columns, options, basis)
             # Most widths would fit some number of keypoints, so only COCO's needs no statement.
-            is_pose_stated = options.task == Task.POSE or options.keypoints
-            if task and (task.get("keypoints", COCO_KEYPOINTS) == COCO_KEYPOINTS or is_pose_stated):
+            if task and (
+                task.get("keypoints", COCO_KEYPOINTS) == COCO_KEYPOINTS or expects_keypoints(options)
+            ):
                 classes = columns["classes"].channels if "classes" in columns else options.num_classes
                 reading = self._reading(request, table, columns, task | {"num_classes": classes} | known)
                 yield from self._in_each_unit(

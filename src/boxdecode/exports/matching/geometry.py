@@ -203,7 +203,7 @@ def _keypoints_lie_in_the_frame(trial: Trial) -> Objections:
         return
     points = points[: trial.decoded.objects or (LEADERS if trial.is_a_networks else 0)].reshape(-1, 2)
     if _share(_in_frame(points, points, frame)) < 0.5 or 0 < np.abs(points).max(initial=0) < SURELY_PIXELS:
-        yield trial.field("extras"), "read so, its keypoints are not in the units of its boxes"
+        yield trial.field("keypoints"), "read so, its keypoints are not in the units of its boxes"
 
 
 RULES: tuple[Callable[[Trial], Objections], ...] = (
