@@ -92,7 +92,6 @@ def test_metadata_names_rtdetr(tmp_path):
 @pytest.mark.parametrize(
     ("field", "words", "metadata"),
     [
-        ("task", "oriented boxes", {"task": "obb"}),
         ("task", "classification", {"task": "classify"}),
         ("model", "'names'", {"names": "__import__('os')"}),
         ("names", "", {"names": "7"}),

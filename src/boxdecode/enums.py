@@ -21,6 +21,7 @@ class Task(StrEnum):
     DETECTION = "detection"
     POSE = "pose"
     SEGMENTATION = "segmentation"
+    ORIENTED = "oriented"
 
 
 class Mode(StrEnum):

@@ -114,6 +114,7 @@ class Keywords(TypedDict, total=False):
     image_pixels: Annotated[bool | None, _stated("Whether they are pixels of the original image.")]
     box_format: Annotated[str | None, _BOX_FORMAT]
     cell_offset: Annotated[float | None, _stated("Where in its cell an anchor stands: 0.5 or 0.")]
+    angle: Annotated[Literal["sigmoid", "raw"] | None, _stated("How an oriented head gives its angle.")]
     ssd_recipe: Annotated[str | None, _stated("Which published SSD it is.", syntax="NAME")]
     priors: Annotated[Any, _stated("An SSD's priors: (anchors, 4).", _priors, syntax="NPY")]
     activation: Annotated[Literal["sigmoid", "softmax"] | None, _stated("An SSD's activation.")]

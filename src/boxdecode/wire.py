@@ -30,7 +30,7 @@ class LevelProposals(NamedTuple):
     scores: Array
 
 
-def _checked(outputs: Any, *, needs_fifth: bool) -> tuple[list[Array], int]:
+def _checked(outputs: Any, *, needs_fifth: bool, is_signed: bool = False) -> tuple[list[Array], int]:
     """The arrays and the count."""
     what = "the outputs of execute(): boxes, scores, class ids, count"
     if needs_fifth:
@@ -48,7 +48,7 @@ def _checked(outputs: Any, *, needs_fifth: bool) -> tuple[list[Array], int]:
         reason = f"got {scores.dtype} scores and {class_ids.dtype} class ids"
         raise BoxDecodeError("outputs", f"{reason}; give {what}")
     for index, array in enumerate(arrays):
-        if not (np.isfinite(array[:count]) & (array[:count] >= 0)).all():
+        if not (np.isfinite(array[:count]) & ((array[:count] >= 0) | is_signed)).all():
             reason = "got a value that is negative or not finite"
             raise BoxDecodeError(f"outputs[{index}]", f"{reason}; give {what}")
     return arrays, count
@@ -180,3 +180,38 @@ def decode_rcnn(payload: Any, per_level: int) -> list[LevelProposals]:
             raise _malformed("a record is not finite, or its reserved word is set")
         levels.append(LevelProposals(records[:, 2:].astype(np.float32), records[:, 0].astype(np.float32)))
     return levels
+
+
+def _oriented_layout(capacity: int) -> np.dtype[Any]:
+    record = [("xywhr", "<f4", 5), ("score", "<f4"), ("class_id", "<i4"), ("zero", "<u4")]
+    return np.dtype([("header", "<u4", 8), ("records", record, (capacity,))])
+
+
+def _oriented_header(capacity: int, count: int) -> list[int]:
+    """The second word is two halves: the version, and the header's size."""
+    return [0x3156424F, 1 | 32 << 16, 32 + 32 * capacity, count, capacity, 32, 32, 0]
+
+
+def encode_oriented(outputs: Sequence[Array]) -> bytes:
+    """The payload `BBOX_OBB_V1`, from the outputs of `task="oriented"`. It leaves out the upright hulls."""
+    (_, scores, class_ids, _, xywhr), count = _checked(outputs, needs_fifth=True, is_signed=True)
+    if xywhr.shape[1:] != (5,) or xywhr.dtype != np.float32:
+        raise checks.refusal("outputs[4]", xywhr.shape, "give oriented boxes, float32 (K, 5)")
+    payload = np.zeros((), _oriented_layout(len(scores)))
+    payload["header"] = _oriented_header(len(scores), count)
+    for name, array in (("xywhr", xywhr), ("score", scores), ("class_id", class_ids)):
+        payload["records"][name][:count] = array[:count]
+    return payload.tobytes()
+
+
+def decode_oriented(payload: Any, capacity: int) -> tuple[Array, ...]:
+    """Oriented boxes (K, 5), scores, class ids and count."""
+    layout = _oriented_layout(capacity := checks.whole("capacity", capacity, 1, CAPACITY_LIMIT))
+    header, records = _sized_bytes(payload, capacity, layout.itemsize).view(layout)[0].copy()
+    if header.tolist() != _oriented_header(capacity, int(header[3])):
+        raise _malformed("its header is not that of oriented boxes")
+    records[(count := checks.whole("payload.count", header[3], 0, capacity)) :] = 0
+    xywhr, scores, class_ids = (records[name].copy() for name in ("xywhr", "score", "class_id"))
+    if not (np.isfinite(xywhr).all() and np.isfinite(scores).all()) or (class_ids < 0).any():
+        raise _malformed("a record is not finite, or has a negative class")
+    return xywhr, scores, class_ids, np.array([count], np.int32)

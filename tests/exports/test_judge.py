@@ -64,7 +64,9 @@ def test_other_families_are_refused_under_every_name(name):
     for export in {None, *EXPORTS}.difference(STRANGERS[name]):
         with pytest.raises(bd.BoxDecodeError) as caught:
             detect(outputs, saved["model_size"], export=export)
-        assert "pass with" not in str(caught.value)
+        assert "pass with" not in str(caught.value).replace(
+            "pass with task='oriented'", "" if "obb" in name else "pass with"
+        )
 
 
 @pytest.mark.parametrize("name", ["joined", "Luxonis", "17 bins", "fused", "DeepStream"])

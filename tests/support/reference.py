@@ -6,13 +6,15 @@ It takes dense H, W, C arrays and a `Params`, and returns what `execute` must wr
 import ctypes
 import ctypes.util
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 f32 = np.float32
-_expf = ctypes.CDLL(ctypes.util.find_library("m") or "libm.so.6").expf
-_expf.restype, _expf.argtypes = ctypes.c_float, [ctypes.c_float]
+_libm = ctypes.CDLL(ctypes.util.find_library("m") or "libm.so.6")
+_expf, _cosf, _sinf = _libm.expf, _libm.cosf, _libm.sinf
+for _function in (_expf, _cosf, _sinf):
+    _function.restype, _function.argtypes = ctypes.c_float, [ctypes.c_float]
 
 ANCHORS = {
     "yolov5_v1": [
@@ -175,7 +177,8 @@ def model_box(head, params, y, x, anchor):
         low, high = (point - terms[:2]) * stride, (point + terms[2:]) * stride
         return low, high, high - low
     if profile in ("selected_v1", "decoded_v1"):
-        box_format = params.box_format or ("xyxy" if profile == "selected_v1" else "cxcywh")
+        has_corners = profile == "selected_v1" and params.task != "oriented"
+        box_format = params.box_format or ("xyxy" if has_corners else "cxcywh")
         terms = terms[{"yxyx": [1, 0, 3, 2], "x1 x2 y1 y2": [0, 2, 1, 3]}.get(box_format, slice(4))]
         if box_format != "cxcywh":
             low, high = (
@@ -207,11 +210,16 @@ def model_box(head, params, y, x, anchor):
 
 
 def to_image(params, point):
+    pad, factor = way_back(params)
+    return np.clip((point.astype(float) - pad) * factor, 0, params.original_image_size)
+
+
+def way_back(params):
     image, model = np.array(params.original_image_size), np.array(params.model_input_size)
     resize = params.resize or ("stretch" if params.profile in ("ssd_v1", "detr_v1") else "letterbox")
     content = model if resize == "stretch" else np.maximum(1, np.rint(image * (model / image).min()))
     pad = (model - content) // 2 if resize == "letterbox" else 0
-    return np.clip((point.astype(float) - pad) * (image / content), 0, image)
+    return pad, image / content
 
 
 def suppressed(rows, row, threshold, is_device):
@@ -257,13 +265,48 @@ def mask_bytes(params, logits, low, high):
     return mask
 
 
+def probiou(one, other):
+    """Of rows of centre, size and angle."""
+
+    def gaussian(box):
+        x, y, width, height, angle = np.moveaxis(np.asarray(box, float), -1, 0)
+        a, b, cos, sin = width**2 / 12, height**2 / 12, np.cos(angle), np.sin(angle)
+        return x, y, a * cos**2 + b * sin**2, a * sin**2 + b * cos**2, (a - b) * cos * sin, a * b
+
+    first, second = gaussian(one), gaussian(other)
+    x, y, xx, yy, xy = first[0] - second[0], first[1] - second[1], *(first[n] + second[n] for n in (2, 3, 4))
+    determinant = xx * yy - xy**2
+    distance = (yy * x**2 + xx * y**2 - 2 * xy * x * y) / (determinant + 1e-7) / 4
+    distance += np.log(determinant / (4 * np.sqrt(first[5] * second[5]) + 1e-7) + 1e-7) / 2
+    return 1 - np.sqrt(1 - np.exp(-distance.clip(1e-7, 100)) + 1e-7)
+
+
+def turn(head, params, y, x, low, high, size):
+    """Centre, size and angle; and the two corners of their upright hull."""
+    angle, centre = head.auxiliary[y, x, 0, 0], (low + high) * f32(0.5)
+    if (params.angle or ("sigmoid" if params.profile == "yolo_dfl_v1" else "raw")) == "sigmoid":
+        angle = (sigmoid(angle) - f32(0.25)) * f32(np.pi)
+    cos, sin = f32(_cosf(angle)), f32(_sinf(angle))
+    if params.profile in ("yolo_dfl_v1", "yolo26_v1"):
+        cell = (f32([x, y]) + f32(0.5 if params.cell_offset is None else params.cell_offset)) * strides(
+            head, params
+        )
+        u, v = centre - cell
+        centre = cell + f32([u * cos - v * sin, u * sin + v * cos])
+    half = (np.abs(size * f32([cos, cos])) + np.abs(size[::-1] * sin)) * f32(0.5)
+    return f32([*centre, *size, angle]), centre - half, centre + half
+
+
 @np.errstate(all="ignore")
 def decode(arrays, params):
     """Boxes, scores, class ids and the fifth output, for the kept boxes only."""
     is_device, quota, iou = params.mode == "device", params.rcnn_per_level_topk, params.nms_iou_threshold
     if is_device and (params.profile == "detr_v1" or (params.profile == "yolo26_v1" and iou == 0)):
         iou = None
-    heads = []
+    is_vendors_yolo26 = is_device and (params.profile, params.task) == ("yolo26_v1", "oriented")
+    if is_vendors_yolo26:
+        params, iou = replace(params, multi_label=True), None
+    heads, seen = [], []
     for index in range(len(params.heads)):
         heads.append(split_head(arrays, params, index, sum(head.box[..., 0].size for head in heads)))
     order = sorted((-score, head.index, *rest) for head in heads for score, *rest in candidates(head, params))
@@ -274,14 +317,29 @@ def decode(arrays, params):
             break
         low, high, size = model_box(heads[index], params, y, x, anchor)
         corners, area = [*low.tolist(), *high.tolist()], size[0] * size[1]
-        if not (all(abs(corner) <= 2**24 for corner in corners) and (size > 0).all() and 0.5 <= area < 2**31):
+        is_valid = (
+            all(abs(corner) <= 2**24 for corner in corners) and (size > 0).all() and 0.5 <= area < 2**31
+        )
+        if not (-negated > f32(params.detection_threshold) if is_vendors_yolo26 else is_valid):
             continue
-        exact_area = (corners[2] - corners[0]) * (corners[3] - corners[1])
-        row = [*map(lround, corners), lround(area)] if is_device else [*corners, exact_area]
-        rows[row_count] = [*row, 0 if params.class_agnostic else label]
-        if iou is not None and suppressed(rows[:row_count], rows[row_count], iou, is_device):
-            continue
-        row_count += 1
+        group = 0 if params.class_agnostic else label
+        if params.task == "oriented":
+            turned, low, high = turn(heads[index], params, y, x, low, high, size)
+            if not np.isfinite(turned).all():
+                continue
+            seen.append((group, turned))
+            others = [box for other, box in seen[:-1] if other == group]
+            if iou is not None and others and (probiou(others, turned) > iou).any():
+                continue
+            pad, factor = way_back(params)
+            fifth.append([*(turned[:2].astype(float) - pad) * factor, *turned[2:4] * factor, turned[4]])
+        else:
+            exact_area = (corners[2] - corners[0]) * (corners[3] - corners[1])
+            row = [*map(lround, corners), lround(area)] if is_device else [*corners, exact_area]
+            rows[row_count] = [*row, group]
+            if iou is not None and suppressed(rows[:row_count], rows[row_count], iou, is_device):
+                continue
+            row_count += 1
         if params.profile == "rcnn_proposals_v1":
             if quota and fifth.count(level_of(lround(area))) == quota:
                 continue

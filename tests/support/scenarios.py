@@ -20,7 +20,7 @@ class Family:
     combined: tuple[bool, ...] = (False, False, True)
 
 
-ALL_TASKS = ("detection", "pose", "segmentation")
+ALL_TASKS = ("detection", "pose", "segmentation", "oriented")
 _ANCHORED = Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,))
 FAMILIES = {
     "yolo_dfl_v1": Family((64, 0, 3), ALL_TASKS),
@@ -154,7 +154,11 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     if profile in ("decoded_v1", "selected_v1"):
         own["box_format"] = rng.choice([None, None, "yxyx", "xywh", "x1 x2 y1 y2"])
     if task != "detection":
-        roles["auxiliary_input"] = (keypoints * per_keypoint if task == "pose" else basis[2], 0, 1)
+        roles["auxiliary_input"] = (
+            {"pose": keypoints * per_keypoint, "oriented": 1}.get(task, basis[2]),
+            0,
+            1,
+        )
     hosts = {"scores_input": "boxes_input", "extra_input": "boxes_input"} if is_combined else {}
     if not is_apart:
         hosts["auxiliary_input"] = "scores_input"
@@ -167,6 +171,10 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     if profile == "ssd_v1":
         priors = rng.uniform(0.1, 0.9, (family.anchors * sum(map(np.prod, grids)), 4))
         own |= {"priors": priors, "box_format": rng.choice(["cxcywh", "cycxhw"])}
+    sizes, resizes = rng.integers(1, 1500, 2), [None, None, "letterbox", "top_left", "stretch"]
+    if task == "oriented":
+        sizes, resizes = sizes + 300, resizes[:-1]
+        own["angle"] = rng.choice(["raw", "sigmoid"]) if profile.startswith("yolo") else None
     foreground = range(profile == "ssd_v1", classes)
     return encoded(
         tensors,
@@ -176,8 +184,8 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         mode=mode,
         heads=heads,
         model_input_size=model,
-        original_image_size=tuple(rng.integers(1, 1500, 2).tolist()),
-        resize=rng.choice([None, None, "letterbox", "top_left", "stretch"]),
+        original_image_size=tuple(sizes.tolist()),
+        resize=rng.choice(resizes),
         num_classes=classes,
         keypoints=keypoints,
         max_detections=int(rng.choice([1, 4] if task == "segmentation" else [1, 7, 60])),

@@ -49,6 +49,7 @@ KERNELS = {
     **dict.fromkeys(_FORMULAS.split(), Kernel("boxes")),
     "admit": Kernel("nms"),
     "sigmoid_in_place": Kernel("mathematics", is_entry=True),
+    "orient": Kernel("rotations"),
     "fit_level": Kernel("quotas"),
     "publish_keypoints": Kernel("keypoints", is_entry=True),
     **dict.fromkeys(["publish_masks", "measure_crops", "fill_crops"], Kernel("masks", is_entry=True)),

@@ -96,3 +96,37 @@ class Canvas(ctypes.Structure):
     crops: Span[int]
     logits: Span[F32]
     blend: Span[F32]  # one image row, at the basis's columns
+
+
+# A Gaussian's spread is the sum of its variances. Spreads of one size lie within a factor of 4.
+SPREAD_SIZES, LEAST_SPREAD_POWER = 32, -8
+
+
+@struct
+class Gaussian(ctypes.Structure):
+    x: float
+    y: float
+    xx: float
+    yy: float
+    xy: float
+    root: float  # of the covariance's determinant
+    label: int
+    older: int  # the next in its chain, counted from 1
+
+
+@struct
+class Rotations(ctypes.Structure):
+    """Oriented boxes, and all that NMS has seen of them in this frame."""
+
+    output: int
+    fields: Span[Field]  # by head
+    angle: Span[F32]
+    is_sigmoid: bool
+    turns_about_cell: bool
+    limit: float  # Boxes at a smaller Bhattacharyya distance overlap too much. 0 for no NMS.
+    spread_ratio: float  # the greatest that such boxes can have
+    cells_per_pixel: Span[float]  # by size
+    newest: Span[I32]  # in each chain
+    seen: Span[Gaussian]
+    count: int
+    sizes: int  # a bit for each that has been seen

@@ -43,6 +43,7 @@ def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
         "": wire_format.encode_boxes,
         "keypoints": wire_format.encode_pose,
         "masks": wire_format.encode_masks,
+        "xywhr": wire_format.encode_oriented,
         "level": partial(wire_format.encode_rcnn, per_level=per_level),
     }
     return encoders[" ".join(task.name for task in plan.tasks)](outputs)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -45,6 +46,8 @@ def print_detections(found: Detections) -> None:
     }
     for name, values in zip(("x1", "y1", "x2", "y2"), found.xyxy.T, strict=True):
         columns[name] = [f"{value:.1f}" for value in values]
+    if found.xywhr is not None:
+        columns["degrees"] = [f"{angle:.1f}" for angle in np.degrees(found.xywhr[:, 4])]
     if found.level is not None:
         columns["level"] = found.level
     if found.keypoints is not None:
@@ -59,6 +62,8 @@ def print_detections(found: Detections) -> None:
 def as_record(found: Detections) -> dict[str, Any]:
     columns: dict[str, list[Any]] = {"class_name": found.class_name}
     columns |= {name: array.tolist() for name, array in found.arrays().items()}
+    if (corners := found.corners) is not None:
+        columns["corners"] = corners.tolist()
     if masks := [coco.run_lengths(crop, found.image_size) for crop in found.mask_crops()]:
         columns["mask"] = masks
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -22,7 +22,8 @@ def _anchor_free(iou: float, scores: str | None) -> list[Heads]:
 
 _FUSED = Rows("cx cy w h classes extras", iou=0.7, normalized=None)
 _SELECTED = Rows("x1 y1 x2 y2 score class extras", iou=None, normalized=None)
-_ANY_RUNTIME = (replace(_FUSED, rare=True), replace(_SELECTED, rare=True))
+_ORIENTED = replace(_SELECTED, tensors="cx cy w h score class angle")
+_ANY_RUNTIME = [replace(form, rare=True) for form in (_FUSED, _SELECTED, _ORIENTED)]
 _BEST_CLASS = partial(Rows, anchors_per_cell=[1, 3])  # Runtimes give these for any family.
 _FUSED_V5 = Rows("cx cy w h objectness classes extras", iou=0.45, normalized=None, anchors_per_cell=[3])
 _COUNTED = Rows("count, x1 y1 x2 y2, score, class", iou=None)
@@ -46,6 +47,7 @@ _EXPORTS = [
         [
             _FUSED,
             _SELECTED,
+            _ORIENTED,
             replace(_FUSED, tensors="cx cy w h, classes, extras"),
             replace(_RTDETR_ROWS, rare=True),
         ],

@@ -63,12 +63,18 @@ def _decoded(params: Params, heads: Sequence[Roles]) -> Recipe:
 def _selected(params: Params, heads: Sequence[Roles]) -> Recipe:
     if params.multi_label:
         raise checks.refusal("multi_label", True, "each selected row has one class already, so leave it off")
-    return _recipe(params, heads, {"scores": 1, "extra": 1}, Rule.LISTED, params.box_format or "xyxy")
+    return _recipe(
+        params,
+        heads,
+        {"scores": 1, "extra": 1},
+        Rule.LISTED,
+        params.box_format or ("cxcywh" if "angle" in heads[0] else "xyxy"),
+    )
 
 
 DECODED = Family(
     _decoded,
-    general_tasks=(Task.POSE, Task.SEGMENTATION),
+    general_tasks=(Task.POSE, Task.SEGMENTATION, Task.ORIENTED),
     activations=(ScoreActivation.IDENTITY, ScoreActivation.SIGMOID),
     options=("box_format", "normalized", "keypoints_in_pixels"),
 )

@@ -15,7 +15,7 @@ from boxdecode.results.names import ClassNames, frozen_names
 
 VISIBLE = 0.5  # A keypoint counts as visible from here on.
 _ROWS_SHOWN = 5
-_FIXED_BY_MASKS = ("xyxy", "image_size")
+_TIED_TO_BOXES = frozenset(["masks", "xywhr"])
 _MOST_CLASSES = 2**31
 
 # It takes the detections, a field's name and a new value, and returns what to store.
@@ -26,9 +26,9 @@ def _field(name: str, check: _Check, *, optional: bool = False) -> Any:
     """A property that checks what is assigned. The constructor fills its slot directly, to stay quick."""
 
     def assign(found: "Detections", value: Any) -> None:
-        if found._logits is not None and name in _FIXED_BY_MASKS:
+        if name in ("xyxy", "image_size") and not _TIED_TO_BOXES.isdisjoint(found._columns):
             mend = "decode with a transform to the image that you want, or edit to_supervision()'s copy"
-            raise BoxDecodeError(name, f"the masks would not follow; {mend}")
+            raise BoxDecodeError(name, f"the masks or oriented boxes would not follow; {mend}")
         setattr(found, f"_{name}", None if optional and value is None else check(found, name, value))
 
     return property(attrgetter(f"_{name}"), assign)
@@ -67,7 +67,7 @@ class Detections:
     """One frame's N detections: parallel arrays, best first, in pixels of the original image.
 
     The arrays belong to this object, and an edit either shows in every other form or is refused. Masks
-    are read-only, and so are the `xyxy` and `image_size` of a result that has them.
+    and oriented boxes are read-only, and so are the `xyxy` and `image_size` of a result that has them.
 
     Attributes:
         xyxy: float32 (N, 4) corners.
@@ -77,6 +77,8 @@ class Detections:
         names: A read-only dict from class id to name, or None. Assign another to rename classes.
         num_classes: The model's class count, or None if it is unknown.
         keypoints: float32 (N, P, 3) of x, y and visibility, or None.
+        xywhr: For oriented boxes, read-only float32 (N, 5): centre, size, and the angle in radians, clockwise
+            on the screen. They are not clipped, and `xyxy` is their upright hull, clipped. Otherwise None.
         level: int32 (N,), each RCNN proposal's pyramid level, or None.
 
     Example:
@@ -118,8 +120,9 @@ class Detections:
         columns: dict[str, Any] | None = None,
     ) -> None:
         """Take these arrays as they are, without a copy. `columns` are the tasks' results, by name."""
-        if columns and "masks" in columns:
+        if columns and not _TIED_TO_BOXES.isdisjoint(columns):
             xyxy.setflags(write=False)  # Quicker than going through `flags`.
+            columns.get("xywhr", xyxy).setflags(write=False)
         self._xyxy = xyxy
         self._confidence = confidence
         self._class_id = class_id
@@ -167,6 +170,22 @@ class Detections:
         return {"class_id": self._class_id, "confidence": self._confidence, "xyxy": self._xyxy, **columns}
 
     @property
+    def xywhr(self) -> Array | None:
+        return self._columns.get("xywhr")
+
+    @property
+    def corners(self) -> Array | None:
+        """Read-only float32 (N, 4, 2): each oriented box's corners, going round it. None for upright ones."""
+        if self.xywhr is None:
+            return None
+        x, y, width, height, angle = self.xywhr.astype(float).T[..., None]
+        along, beside = width * [0.5, 0.5, -0.5, -0.5], height * [0.5, -0.5, -0.5, 0.5]
+        cos, sin = np.cos(angle), np.sin(angle)
+        return checks.frozen(
+            np.stack([x + along * cos - beside * sin, y + along * sin + beside * cos], 2, dtype=np.float32)
+        )
+
+    @property
     def class_name(self) -> ClassNames:
         """A read-only list of N names. The class's number stands in where it has no name.
 
@@ -201,6 +220,8 @@ class Detections:
         import supervision
 
         data = {"class_name": np.array(self.class_name, str)}
+        if (corners := self.corners) is not None:
+            data["xyxyxyxy"] = corners.copy()
         xyxy, confidence = self.xyxy.copy(), self.confidence.copy()
         mask = None if self._logits is None else self._logits.whole()
         return supervision.Detections(xyxy, mask, confidence, self.class_id.astype(int), data=data)
@@ -253,6 +274,8 @@ class Detections:
         if self.keypoints is not None:
             for record, points in zip(records, self.keypoints, strict=True):
                 record["keypoints"] = points.ravel().tolist()
+        for record, corners in zip(records, () if self.corners is None else self.corners, strict=False):
+            record["segmentation"] = [corners.ravel().tolist()]
         for record, crop in zip(records, self.mask_crops(), strict=False):
             record["segmentation"] = coco.run_lengths(crop, self.image_size)
         return records

@@ -87,8 +87,12 @@ def draw(image: Any, found: Detections) -> Image.Image:
     colours = [_PALETTE[group % len(_PALETTE)] for group in groups]
     for crop, colour in zip(found.mask_crops(), colours, strict=False):
         _draw_mask(picture, *crop, colour)
-    for box, colour in zip(found.xyxy[::-1].tolist(), colours[::-1], strict=True):
-        pen.rounded_rectangle(box, line, outline=colour, width=line)
+    corners = found.corners
+    for index, colour in reversed(list(enumerate(colours))):
+        if corners is None:
+            pen.rounded_rectangle(found.xyxy[index].tolist(), line, outline=colour, width=line)
+        else:
+            pen.line(corners[index, [0, 1, 2, 3, 0, 1]].ravel().tolist(), colour, line, joint="curve")
     if found.keypoints is not None:
         for points in found.keypoints:
             _draw_keypoints(pen, points, line)

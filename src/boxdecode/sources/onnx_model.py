@@ -15,8 +15,8 @@ from boxdecode.exports.catalog import ULTRALYTICS_FILE
 from boxdecode.exports.outputs import by_key
 from boxdecode.options import Key, Options, checked_options
 
-_TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION}
-_LACKING = {"obb": "oriented boxes", "classify": "classification"}
+_TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION, "obb": Task.ORIENTED}
+_ANGLES = {"OBB": "sigmoid", "OBB26": "raw"}  # by head
 _INPUT_DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _METADATA_LIMIT = 2**22
 _SIZE_INPUT = "orig_target_sizes"
@@ -51,8 +51,10 @@ class OnnxModel:
         self._session = _session(model)
         self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         if (task := self._metadata.get("task", "detect")) not in _TASKS:
-            reason = f"the model does {_LACKING.get(task, 'something else')} ({task!r})"
-            raise BoxDecodeError("task", f"{reason}; boxdecode reads detection, pose and segmentation models")
+            reason = (
+                f"the model does {'classification' if task == 'classify' else 'something else'} ({task!r})"
+            )
+            raise BoxDecodeError("task", f"{reason}; boxdecode reads models that give boxes")
         images = [tensor for tensor in self._session.get_inputs() if len(tensor.shape) == 4]
         if len(images) != 1:
             reason = f"got {len(images)} inputs with four axes; a detector has one, its image"
@@ -126,6 +128,8 @@ class OnnxModel:
         }
         if task == Task.POSE and (shape := self._literal("kpt_shape")) is not None:
             described["keypoints"] = checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0]
+        if len(self.output_names) > 3:  # With fewer, the boxes are decoded or the rule is left to the user.
+            described["angle"] = _ANGLES.get(self._metadata.get("head", ""))
         return described | self._described_export()
 
     def complete(self, options: Options) -> Options:

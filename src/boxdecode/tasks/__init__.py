@@ -2,6 +2,7 @@
 
 from boxdecode.enums import Task
 from boxdecode.tasks.base import TaskPlan
+from boxdecode.tasks.oriented import Oriented
 from boxdecode.tasks.pose import Keypoints
 from boxdecode.tasks.proposals import Proposals
 from boxdecode.tasks.segmentation import Masks
@@ -10,6 +11,7 @@ TASKS: dict[str, tuple[type[TaskPlan], ...]] = {
     Task.DETECTION: (),
     Task.POSE: (Keypoints,),
     Task.SEGMENTATION: (Masks,),
+    Task.ORIENTED: (Oriented,),
 }
-ALL_TASKS = (Masks, Keypoints, Proposals)  # in the order of their ports and outputs
+ALL_TASKS = (Masks, Keypoints, Oriented, Proposals)  # in the order of their ports and outputs
 TASK_ROLES = tuple(task.role for task in ALL_TASKS if task.role)

@@ -7,6 +7,7 @@ from typing import Any
 
 from boxdecode import checks
 from boxdecode.conventions import BOX_WORDS, SKIPPED
+from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
@@ -48,7 +49,7 @@ def with_count(
     declared: Sequence[Words], count: int, options: Options, basis: Part | None
 ) -> Iterator[list[Words]]:
     """The declared tensors, less any optional ones, where that leaves this many. Extras get their role."""
-    role = "coefficients" if basis else "keypoints"
+    role = "coefficients" if basis else "angle" if options.task == Task.ORIENTED else "keypoints"
     for kept in product(*([words, None] if words in _OPTIONAL else [words] for words in declared)):
         if len(present := [words for words in kept if words]) == count:
             yield [tuple(role if word == "extras" else word for word in words) for words in present]
@@ -124,6 +125,8 @@ def task_of(columns: Columns, options: Options, basis: Part | None) -> Choices |
     choices: Choices = {"task": _TASKS_BY_ROLES.get(frozenset(columns.keys() & TASK_ROLES))}
     if not choices["task"] or ("coefficients" in columns) != (basis is not None):
         return None
+    if "angle" in columns:  # One more channel could be anything, so this task must be stated.
+        return choices if options.task else None
     if "keypoints" in columns:
         channels = columns["keypoints"].channels
         # Keypoints without visibility are read only when their number is stated.

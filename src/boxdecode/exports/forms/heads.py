@@ -30,6 +30,7 @@ from boxdecode.exports.part import Part, as_grid, twins
 from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
 from boxdecode.options import CHANNELS_LAST
 from boxdecode.tasks import TASK_ROLES
+from boxdecode.tasks.oriented import ANGLE_DOUBT
 
 _WORDS = (
     "distances",
@@ -176,6 +177,13 @@ class Heads(Form):
             profile = Profile.YOLO26_V1 if bins == 1 else Profile.YOLO_DFL_V1
             choices = choices | {"end2end": bool(options.end2end), "cell_offset": options.cell_offset}
             params |= _distance_params(bins, bool(options.end2end), _POINTS in self._declared)
+            if "angle" in levels[0]:
+                choices["angle"] = options.angle or ("sigmoid" if bins > 1 else None)
+                # For a trial, either will do.
+                params["angle"], doubt = (
+                    choices["angle"] or "raw",
+                    doubt or (None if choices["angle"] else BoxDecodeError("angle", ANGLE_DOUBT)),
+                )
             params["has_best_score"] = "best" in levels[0]
             offset_doubt = self._offset_doubt(request, bins)
         for kind in request.score_kinds(self.scores):

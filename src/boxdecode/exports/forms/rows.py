@@ -7,7 +7,14 @@ from itertools import permutations, product
 from typing import Annotated
 
 from boxdecode import checks
-from boxdecode.conventions import BOX_WORDS, SKIPPED, box_columns, box_terms, checked_box_format
+from boxdecode.conventions import (
+    BOX_WORDS,
+    CENTRE_AND_SIZE,
+    SKIPPED,
+    box_columns,
+    box_terms,
+    checked_box_format,
+)
 from boxdecode.declaring import Option
 from boxdecode.enums import Profile, Task
 from boxdecode.errors import BoxDecodeError
@@ -264,10 +271,13 @@ class Rows(Form):
         box_format = options.box_format or own_format
         own_units = [False, True] if self.normalized is None else [self.normalized]
         units = own_units if options.normalized is None else [options.normalized]
+        if "angle" in reading.levels[0] and box_terms(box_format) != CENTRE_AND_SIZE:
+            return
         if len(box_columns(box_format)) != len(self._box_span) and box_terms(box_format):
             return
         for kind, normalized in product(request.score_kinds(self.scores), units):
             choices = reading.choices | {"scores": kind, "normalized": normalized, "box_format": box_format}
+            choices |= {"angle": "raw"} if "angle" in reading.levels[0] else {}
             is_rare = reading.is_rare or normalized not in own_units or box_format != own_format
             may_be_scaled = not (normalized or reading.basis) and (self.sized or options.image_pixels)
             plain = replace(reading, choices=choices | ({"image_pixels": False} if may_be_scaled else {}))

@@ -83,6 +83,7 @@ def advice(request: Request, least: Proof) -> Advice | None:
         ("scores", LOGITS),
         ("scores", PROBABILITIES),
         ("task", Task.POSE),
+        ("task", Task.ORIENTED),
         ("cell_offset", 0),
     ]
     return (

@@ -115,6 +115,14 @@ def _class_ids_are_whole(trial: Trial) -> Objections:
             yield part.output.field, "it is read as holding class ids, but they are other numbers"
 
 
+def _angles_are_radians(trial: Trial) -> Objections:
+    if trial.reading.choices.get("angle") == "raw":
+        angles = np.abs(trial.values("angle"))
+        is_a_class = trial.is_a_networks and np.percentile(angles, 90) < 0.01
+        if is_a_class or (trial.reading.kind != Kind.HEADS and angles.max(initial=0) > 7):
+            yield trial.field("angle"), "it is read as holding angles in radians, but they are other numbers"
+
+
 def _units_fit(trial: Trial) -> Objections:
     reading = trial.reading
     if reading.kind == Kind.HEADS or reading.choices["box_format"] == BOX_LOGITS:
@@ -230,6 +238,7 @@ RULES: tuple[Callable[[Trial], Objections], ...] = (
     _classes_stay_put,
     _scores_are_of_their_kind,
     _class_ids_are_whole,
+    _angles_are_radians,
     _spare_channels_are_explained,
     _raw_boxes_are_raw,
     _background_wins_a_softmax,
