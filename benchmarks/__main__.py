@@ -9,7 +9,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
 import cv2
 
-from benchmarks import exports, families, forms, heads, process, suppression, sweep
+from benchmarks import exports, families, forms, heads, oriented, process, suppression, sweep
 from benchmarks.chart import draw_chart
 from benchmarks.race import run
 
@@ -17,6 +17,7 @@ SUITES = {
     "detection": heads.detection,
     "pose": heads.pose,
     "masks": heads.masks,
+    "oriented": oriented.oriented,
     "exports": exports.exports,
     "forms": forms.forms,
     "calls": exports.calls,

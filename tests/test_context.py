@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
-from boxdecode.abi.library import load_kernel
+from boxdecode.kernel_table import load_kernel
 from tests.support.scenarios import CASES, encoded, random_scenario, rcnn_scenario, rcnn_tensors
 from tests.support.small import refused
 from tests.support.storage import LAYOUTS, guarded_bytes, guarded_like, store

@@ -22,6 +22,7 @@ class Task(StrEnum):
     POSE = "pose"
     SEGMENTATION = "segmentation"
     ORIENTED = "oriented"
+    SEGMENTATION_POSE = "segmentation_pose"
 
 
 class Mode(StrEnum):

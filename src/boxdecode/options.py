@@ -81,6 +81,7 @@ _IOU = Option(
 )
 _CONFIDENCE = Option("The least score to keep.  [default: 0.25]", param="detection_threshold")
 _QUOTA = Option("The most proposals to keep at each level.", least=0, most=QUOTA_LIMIT)
+_POSE_CLASSES = Option("Only these classes have keypoints.", _class_ids, syntax="ID,ID")
 _BOX_FORMAT = _stated("What a box's numbers are: cxcywh, xyxy, ...", checked_box_format, syntax="NAME")
 _ANCHORS = _stated("yolov5, yolov7, or (levels, anchors, 2).", checked_anchors, syntax="NAME|NPY")
 
@@ -100,6 +101,7 @@ class Keywords(TypedDict, total=False):
     class_agnostic: Annotated[bool | None, Option("Let any class suppress any other.")]
     multi_label: Annotated[bool | None, Option("Let one box have several classes.")]
     evaluation: Annotated[bool | None, Option("Settings for mAP: multi-label, 0.001, IoU 0.7.")]
+    pose_classes: Annotated[Sequence[int] | None, _POSE_CLASSES]
     rcnn_per_level_topk: Annotated[int | None, _QUOTA]
     resize: Annotated[Resize | str | None, Option("How the image is fitted to the model.")]
     mode: Annotated[Mode | str | None, Option("device rounds as the specification does.")]

@@ -74,6 +74,7 @@ class Params:
 
     # Each of these belongs to some profiles or tasks, and the others refuse it.
     mask_basis_input: Annotated[int | None, Option(least=0)] = None
+    pose_classes: Sequence[int] | None = None
     angle: str | None = None
     anchors: Any = None
     ssd_recipe: str | None = None

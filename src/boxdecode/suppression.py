@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.library import load_kernel
 from boxdecode.abi.overlaps import (
     INDEX_BITS,
     INDEX_MASK,
@@ -25,6 +24,7 @@ from boxdecode.abi.overlaps import (
 from boxdecode.abi.spans import blank_span, span
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
+from boxdecode.kernel_table import load_kernel
 from boxdecode.tensors.arrays import as_array
 
 BOX_LIMIT = 2**INDEX_BITS

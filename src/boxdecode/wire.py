@@ -16,10 +16,8 @@ _KEYPOINTS, _MASK = 17, (160, 160)
 _BOX = np.dtype([("xywh", "<i4", 4), ("score", "<f4"), ("class_id", "<i4")])
 _BOX_FIELDS = ("xywh", "score", "class_id")
 _KEYPOINT = np.dtype([("xy", "<u4", 2), ("visibility", "<f4")])
-# What follows the boxes, for each slot of the capacity.
-_NOTHING = np.dtype(("u1", (0,)))
-_POSE = np.dtype((_KEYPOINT, (_KEYPOINTS,)))
-_PLANE = np.dtype(("u1", _MASK))
+# What may follow the boxes: a record for each slot of the capacity.
+_SECTIONS = {"masks": (np.dtype("u1"), _MASK), "pose": (_KEYPOINT, (_KEYPOINTS,))}
 _HALF_LIMIT = 65504
 
 
@@ -30,12 +28,11 @@ class LevelProposals(NamedTuple):
     scores: Array
 
 
-def _checked(outputs: Any, *, needs_fifth: bool, is_signed: bool = False) -> tuple[list[Array], int]:
+def _checked(outputs: Any, tasks: int, *, is_signed: bool = False) -> tuple[list[Array], int]:
     """The arrays and the count."""
     what = "the outputs of execute(): boxes, scores, class ids, count"
-    if needs_fifth:
-        what += ", and the fifth"
-    arrays = list(checks.items("outputs", outputs, what, 5 if needs_fifth else None))
+    what += ("", ", and the fifth", ", the fifth and the sixth")[tasks]
+    arrays = list(checks.items("outputs", outputs, what, 4 + tasks if tasks else None))
     if not all(isinstance(array, np.ndarray) and array.dtype.kind in "fiu" for array in arrays):
         raise checks.refusal("outputs", outputs, f"give {what}")
     capacity = len(arrays[1]) if len(arrays) >= 4 and arrays[1].ndim else 0
@@ -54,49 +51,57 @@ def _checked(outputs: Any, *, needs_fifth: bool, is_signed: bool = False) -> tup
     return arrays, count
 
 
-def _layout(fifth: np.dtype[Any], capacity: int) -> np.dtype[Any]:
-    fifths = ("fifth", fifth.base, (capacity, *fifth.shape))
-    return np.dtype([("count", "<i4"), ("boxes", _BOX, (capacity,)), fifths])
+def _layout(sections: Sequence[str], capacity: int) -> np.dtype[Any]:
+    rest = [(name, _SECTIONS[name][0], (capacity, *_SECTIONS[name][1])) for name in sections]
+    return np.dtype([("count", "<i4"), ("boxes", _BOX, (capacity,)), *rest])
 
 
-def _encode(fifth: np.dtype[Any], outputs: Any) -> tuple[Array, Array]:
-    """The payload with its boxes filled in, and the used part of the last output."""
-    arrays, count = _checked(outputs, needs_fifth=fifth is not _NOTHING)
+def _put_pose(field: str, points: Array, records: Array) -> None:
+    if points.ndim != 3 or points.shape[1] > _KEYPOINTS or points.shape[2] != 3:
+        raise checks.refusal(field, points.shape, f"give keypoints of (K, up to {_KEYPOINTS}, 3)")
+    pixels, used = points[..., :2], records[:, : points.shape[1]]
+    if not ((pixels <= checks.SIDE_LIMIT) & (pixels == np.floor(pixels))).all():
+        raise BoxDecodeError(field, 'got coordinates that are not whole pixels; give those of mode="device"')
+    used["xy"], used["visibility"] = pixels, points[..., 2]
+
+
+def _put_masks(field: str, masks: Array, records: Array) -> None:
+    if masks.shape[1:] != _MASK or masks.dtype != np.uint8:
+        raise BoxDecodeError(field, f"got {masks.dtype} masks of {masks.shape[1:]}; give uint8 of {_MASK}")
+    records[:] = masks
+
+
+def _encode(outputs: Any, *sections: str) -> bytes:
+    arrays, count = _checked(outputs, len(sections))
     if arrays[0].dtype != np.int32:
         reason = f'got {arrays[0].dtype} boxes; the payload holds those of mode="device"'
         raise BoxDecodeError("outputs[0]", reason)
-    payload = np.zeros((), _layout(fifth, len(arrays[0])))
+    payload = np.zeros((), _layout(sections, len(arrays[0])))
     payload["count"] = count
     for name, array in zip(_BOX_FIELDS, arrays, strict=False):
         payload["boxes"][name][:count] = array[:count]
-    return payload, arrays[-1][:count]
+    for index, name in enumerate(sections, 4):
+        put = _put_pose if name == "pose" else _put_masks
+        put(f"outputs[{index}]", arrays[index][:count], payload[name][:count])
+    return payload.tobytes()
 
 
 def encode_boxes(outputs: Sequence[Array]) -> bytes:
-    return _encode(_NOTHING, outputs)[0].tobytes()
+    return _encode(outputs)
 
 
 def encode_pose(outputs: Sequence[Array]) -> bytes:
     """Keypoints past the model's own are zero."""
-    payload, points = _encode(_POSE, outputs)
-    if points.ndim != 3 or points.shape[1] > _KEYPOINTS or points.shape[2] != 3:
-        raise checks.refusal("outputs[4]", points.shape, f"give keypoints of (K, up to {_KEYPOINTS}, 3)")
-    pixels = points[..., :2]
-    if not ((pixels <= checks.SIDE_LIMIT) & (pixels == np.floor(pixels))).all():
-        reason = 'got coordinates that are not whole pixels; give those of mode="device"'
-        raise BoxDecodeError("outputs[4]", reason)
-    used = payload["fifth"][: len(points), : points.shape[1]]
-    used["xy"], used["visibility"] = pixels, points[..., 2]
-    return payload.tobytes()
+    return _encode(outputs, "pose")
 
 
 def encode_masks(outputs: Sequence[Array]) -> bytes:
-    payload, masks = _encode(_PLANE, outputs)
-    if masks.shape[1:] != _MASK or masks.dtype != np.uint8:
-        reason = f"got {masks.dtype} masks of {masks.shape[1:]}; give uint8 of {_MASK}"
-        raise BoxDecodeError("outputs[4]", reason)
-    payload["fifth"][: len(masks)] = masks
-    return payload.tobytes()
+    return _encode(outputs, "masks")
+
+
+def encode_masks_and_pose(outputs: Sequence[Array]) -> bytes:
+    """The masks' payload and then the pose records, from the outputs of `task="segmentation_pose"`."""
+    return _encode(outputs, "masks", "pose")
 
 
 def _sized_bytes(payload: Any, capacity: int, needed: int) -> Array:
@@ -111,40 +116,48 @@ def _malformed(reason: str) -> BoxDecodeError:
     return BoxDecodeError("payload", f"{reason}; check the payload's kind")
 
 
-def _decode(fifth: np.dtype[Any], payload: Any, capacity: int) -> tuple[list[Array], Array]:
-    """The four common outputs, and the records of the fifth."""
+def _keypoints(records: Array, keypoints: int) -> Array:
+    points = records[:, : checks.whole("keypoints", keypoints, 1, _KEYPOINTS)]
+    if (points["xy"] > checks.SIDE_LIMIT).any() or not np.isfinite(points["visibility"]).all():
+        raise _malformed("a keypoint lies in no image, or has no visibility")
+    return np.concatenate([points["xy"], points["visibility"][..., None]], axis=2, dtype=np.float32)
+
+
+def _decode(payload: Any, capacity: int, *sections: str, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
     capacity = checks.whole("capacity", capacity, 1, CAPACITY_LIMIT)
-    layout = _layout(fifth, capacity)
+    layout = _layout(sections, capacity)
     record = _sized_bytes(payload, capacity, layout.itemsize).view(layout)[0].copy()
     count = checks.whole("payload.count", record["count"], 0, capacity)
-    record["boxes"][count:], record["fifth"][count:] = 0, 0
+    for name in ("boxes", *sections):
+        record[name][count:] = 0
     boxes, scores, class_ids = (record["boxes"][name].copy() for name in _BOX_FIELDS)
     if (boxes[:, 2:] < 0).any() or (class_ids < 0).any() or not np.isfinite(scores).all():
         raise _malformed("a record has a negative size or class, or no score")
-    return [boxes, scores, class_ids, np.array([count], np.int32)], record["fifth"]
+    rest = [_keypoints(record[name], keypoints) if name == "pose" else record[name] for name in sections]
+    return boxes, scores, class_ids, np.array([count], np.int32), *rest
 
 
 def decode_boxes(payload: Any, capacity: int) -> tuple[Array, ...]:
     """Boxes, scores, class ids and count, as `execute` fills them."""
-    return tuple(_decode(_NOTHING, payload, capacity)[0])
+    return _decode(payload, capacity)
 
 
 def decode_pose(payload: Any, capacity: int, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
-    common, points = _decode(_POSE, payload, capacity)
-    points = points[:, : checks.whole("keypoints", keypoints, 1, _KEYPOINTS)]
-    if (points["xy"] > checks.SIDE_LIMIT).any() or not np.isfinite(points["visibility"]).all():
-        raise _malformed("a keypoint lies in no image, or has no visibility")
-    return *common, np.concatenate([points["xy"], points["visibility"][..., None]], axis=2, dtype=np.float32)
+    return _decode(payload, capacity, "pose", keypoints=keypoints)
 
 
 def decode_masks(payload: Any, capacity: int) -> tuple[Array, ...]:
-    common, masks = _decode(_PLANE, payload, capacity)
-    return *common, masks
+    return _decode(payload, capacity, "masks")
+
+
+def decode_masks_and_pose(payload: Any, capacity: int, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
+    """Boxes, scores, class ids, count, masks (K, 160, 160) and keypoints (K, keypoints, 3)."""
+    return _decode(payload, capacity, "masks", "pose", keypoints=keypoints)
 
 
 def group_by_level(outputs: Sequence[Array]) -> list[LevelProposals]:
     """RCNN outputs as float32 corners and scores, for each of the four levels."""
-    (boxes, scores, _, _, levels), count = _checked(outputs, needs_fifth=True)
+    (boxes, scores, _, _, levels), count = _checked(outputs, 1)
     if levels.ndim != 1 or not np.isin(levels[:count], range(LEVELS)).all():
         raise checks.refusal("outputs[4]", levels, "give the levels, 0 to 3, of rcnn_proposals_v1")
     corners, scores, levels = boxes[:count].astype(np.float32), scores[:count], levels[:count]
@@ -194,7 +207,7 @@ def _oriented_header(capacity: int, count: int) -> list[int]:
 
 def encode_oriented(outputs: Sequence[Array]) -> bytes:
     """The payload `BBOX_OBB_V1`, from the outputs of `task="oriented"`. It leaves out the upright hulls."""
-    (_, scores, class_ids, _, xywhr), count = _checked(outputs, needs_fifth=True, is_signed=True)
+    (_, scores, class_ids, _, xywhr), count = _checked(outputs, 1, is_signed=True)
     if xywhr.shape[1:] != (5,) or xywhr.dtype != np.float32:
         raise checks.refusal("outputs[4]", xywhr.shape, "give oriented boxes, float32 (K, 5)")
     payload = np.zeros((), _oriented_layout(len(scores)))

@@ -237,6 +237,7 @@ def suppressed(rows, row, threshold, is_device):
 def keypoints(head, params, y, x):
     raw, cell = head.auxiliary[y, x, 0].reshape(params.keypoints, -1), f32([x, y])
     offsets = {"yolo_dfl_v1": cell + f32(2) * raw[:, :2], "yolo26_v1": cell + f32(0.5) + raw[:, :2]}
+    offsets["yolox_v1"] = offsets["yolo_dfl_v1"]
     model = offsets.get(params.profile, raw[:, :2]) * strides(head, params)
     points = np.where(np.isfinite(model), to_image(params, model), 0)
     if raw.shape[1] == 2:
@@ -297,6 +298,16 @@ def turn(head, params, y, x, low, high, size):
     return f32([*centre, *size, angle]), centre - half, centre + half
 
 
+def decode_masks_and_pose(arrays, params):
+    """Each task as if it were alone."""
+
+    def alone(task, place, **changes):
+        heads = [replace(head, auxiliary_input=head.auxiliary_input[place]) for head in params.heads]
+        return decode(arrays, replace(params, task=task, heads=heads, **changes))
+
+    return *alone("segmentation", 0), alone("pose", 1)[3]
+
+
 @np.errstate(all="ignore")
 def decode(arrays, params):
     """Boxes, scores, class ids and the fifth output, for the kept boxes only."""
@@ -345,7 +356,8 @@ def decode(arrays, params):
                 continue
             fifth.append(level_of(lround(area)))
         elif params.task == "pose":
-            fifth.append(keypoints(heads[index], params, y, x))
+            is_posed = params.pose_classes is None or label in params.pose_classes
+            fifth.append(np.where(is_posed, keypoints(heads[index], params, y, x), 0))
         elif params.task == "segmentation":
             logits = mask_logits(arrays, params, heads[index], y, x, anchor)
             fifth.append(mask_bytes(params, logits, low, high))

@@ -28,7 +28,7 @@ FAMILIES = {
     "yolov6_v1": Family((4, 2, 1.5)),
     "yolov5_v1": _ANCHORED,
     "yolov7_v1": _ANCHORED,
-    "yolox_v1": Family((4, 0.5, 1), has_extra=True),
+    "yolox_v1": Family((4, 0.5, 1), ("detection", "segmentation_pose"), has_extra=True),
     "decoded_v1": Family((4, 60, 30), ALL_TASKS),
     "selected_v1": Family((4, 60, 40), ALL_TASKS, has_extra=True),
     "ssd_v1": Family((4, 0, 2), activations=("softmax", "sigmoid", "identity"), anchors=3, combined=(False,)),
@@ -66,7 +66,10 @@ class Scenario:
 
     def check(self, rng=None, layouts=(None,)):
         """Every bit of every output is the reference's. Returns the count."""
-        expected = reference.decode(self.arrays, self.params)
+        has_both = self.params.task == "segmentation_pose"
+        expected = (reference.decode_masks_and_pose if has_both else reference.decode)(
+            self.arrays, self.params
+        )
         for layout in layouts:
             outputs = self.execute(rng, layout)
             assert outputs[3][0] == len(expected[1])
@@ -99,7 +102,7 @@ def _random_sizes(rng, task, is_device):
     """The model's size, the heads' grids and the shape of the basis."""
     rows, columns = (int(side) for side in rng.integers(1, 5, 2))
     levels, depth = rng.integers(1, 4), rng.choice([32, 32, 16, 5])
-    if is_device and task == "segmentation":
+    if is_device and "segmentation" in task:
         return (640, 640), [(20, 20), (10, 10), (5, 5)][:levels], (160, 160, 32)
     grids = [(rows * n, columns * n) for n in (4, 2, 1)]
     return (32 * columns, 32 * rows), grids[:levels], (11 * rows, 11 * columns, depth)
@@ -133,6 +136,8 @@ def _random_heads(rng, cells, roles, hosts, dtypes, is_device):
                 ports[name] = len(tensors)
                 tensors.append(values)
                 chosen.append(dtype if is_device else rng.choice(dtypes))
+        if "keypoints" in ports:
+            ports["auxiliary_input"] = [ports["auxiliary_input"], ports.pop("keypoints")]
         heads.append(bd.Head(**ports))
     return [tensor.reshape(*tensor.shape[:2], -1) for tensor in tensors], chosen, heads
 
@@ -144,7 +149,10 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     classes += profile == "ssd_v1"
     model, grids, basis = _random_sizes(rng, task, is_device)
     keypoints = int(rng.integers(1, 18 if is_device else 25))
-    is_combined, is_apart = rng.choice(family.combined), is_device or rng.random() < 0.6
+    is_combined, is_apart = (
+        rng.choice(family.combined),
+        is_device or task == "segmentation_pose" or rng.random() < 0.6,
+    )
     per_keypoint = rng.choice([2, 3]) if is_apart and not is_device else 3
     roles = _random_roles(rng, profile, classes, activation)
     own = {}
@@ -159,12 +167,16 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
             0,
             1,
         )
+    if task == "segmentation_pose":
+        roles["keypoints"] = (keypoints * per_keypoint, 0, 1)
+    if "pose" in task and rng.random() < 0.4:
+        own["pose_classes"] = [n for n in range(classes) if rng.random() < 0.5]
     hosts = {"scores_input": "boxes_input", "extra_input": "boxes_input"} if is_combined else {}
     if not is_apart:
         hosts["auxiliary_input"] = "scores_input"
     cells = [(*grid, family.anchors) for grid in grids]
     tensors, chosen, heads = _random_heads(rng, cells, roles, hosts, dtypes, is_device)
-    if task == "segmentation":
+    if "segmentation" in task:
         own["mask_basis_input"] = len(tensors)
         tensors.append(_awkward(rng, basis, 0, 1))
         chosen.append(rng.choice([chosen[-1], rng.choice(dtypes)]))
@@ -188,7 +200,7 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         resize=rng.choice(resizes),
         num_classes=classes,
         keypoints=keypoints,
-        max_detections=int(rng.choice([1, 4] if task == "segmentation" else [1, 7, 60])),
+        max_detections=int(rng.choice([1, 4] if "segmentation" in task else [1, 7, 60])),
         score_activation=activation,
         detection_threshold=rng.choice([0, 0.001, 0.25, 0.25, 0.5, 0.5, 0.9, 1]),
         nms_iou_threshold=rng.choice([None, 0, 0.2, 0.45, 0.7, 1]),

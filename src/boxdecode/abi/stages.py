@@ -32,6 +32,7 @@ class Points(ctypes.Structure):
     keypoints: int
     channels: int  # of one keypoint: 3, or 2 if it has no visibility
     values: Span[F32]
+    has_points: Span[U8]  # by class; empty if all have them
 
 
 @struct

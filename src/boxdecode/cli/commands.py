@@ -63,9 +63,9 @@ def inspect(**arguments: Any) -> int:
 @click.option("--dtype", "dtypes", multiple=True, type=_DTYPE, help="Only these.  [default: all]")
 def warm(dtypes: tuple[str, ...]) -> None:
     """Compile every kernel into the cache, as when building a device image."""
-    from boxdecode.abi.library import kernel_variants, load_kernel
     from boxdecode.cli.report import with_progress
     from boxdecode.jit.cache import writable_folder
+    from boxdecode.kernel_table import kernel_variants, load_kernel
 
     folder = writable_folder()
     if folder is None:

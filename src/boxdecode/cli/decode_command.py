@@ -27,7 +27,7 @@ from boxdecode.sources.captures import Capture, read_capture
 from boxdecode.sources.files import check_targets, read_photo, replacing, save_picture
 from boxdecode.sources.layout_files import read_buffers, read_layout
 
-_OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth")
+_OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth", "sixth")
 
 
 def _image_size(given: Size | None, saved: Size | None) -> Size:
@@ -43,6 +43,7 @@ def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
         "": wire_format.encode_boxes,
         "keypoints": wire_format.encode_pose,
         "masks": wire_format.encode_masks,
+        "masks keypoints": wire_format.encode_masks_and_pose,
         "xywhr": wire_format.encode_oriented,
         "level": partial(wire_format.encode_rcnn, per_level=per_level),
     }

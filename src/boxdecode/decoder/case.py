@@ -106,8 +106,9 @@ def _summary(readings: Sequence[Reading], plan: Plan) -> str:
         "resize": params.resize,
         "mode": params.mode,
     }
-    if params.classes is not None:
-        settings["classes"] = params.classes
+    settings |= {
+        name: ids for name in ("classes", "pose_classes") if (ids := getattr(params, name)) is not None
+    }
     if params.rcnn_per_level_topk:
         settings["rcnn_per_level_topk"] = params.rcnn_per_level_topk
     is_selected = reading.kind == Kind.SELECTION and params.nms_iou_threshold is None

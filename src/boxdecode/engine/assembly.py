@@ -7,12 +7,12 @@ import numpy as np
 
 from boxdecode.abi.binding import Binding, View
 from boxdecode.abi.job import BATCH, CLASS_LANES, HeadState, Heap, Job, Rule, Site, new_queue
-from boxdecode.abi.library import load_kernel
 from boxdecode.abi.overlaps import new_suppressor, rounded_threshold
 from boxdecode.abi.scanning import Gate, peak_bytes
 from boxdecode.abi.spans import Span, blank_span, part_of, span
 from boxdecode.enums import Mode, ScoreActivation
 from boxdecode.families.recipe import IN_ORDER, Level
+from boxdecode.kernel_table import load_kernel
 from boxdecode.planning.gates import GatePlan
 from boxdecode.planning.memory import suppressor_capacity
 from boxdecode.planning.plan import Plan

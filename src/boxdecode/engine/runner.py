@@ -6,11 +6,11 @@ from functools import partial
 
 from boxdecode import checks
 from boxdecode.abi.job import TASK_OUTPUTS, Axis
-from boxdecode.abi.library import load_kernel
 from boxdecode.checks import Size
 from boxdecode.engine.assembly import new_job
 from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
+from boxdecode.kernel_table import load_kernel
 from boxdecode.planning.plan import Plan
 from boxdecode.tasks.base import Mount
 from boxdecode.transform import Transform, checked_transform

@@ -86,6 +86,7 @@ _EXPORTS = [
         [
             Heads("offsets objectness classes", scores=None, **_YOLOX),
             Heads("offsets, objectness, classes", scores=None, **_YOLOX),
+            Heads("offsets, objectness classes, coefficients, keypoints", scores=None, **_YOLOX),
             Rows("cx cy w h objectness classes", **_YOLOX),
         ],
         pixels="bgr",

@@ -51,6 +51,7 @@ def _plain(params: Params, heads: Sequence[Roles]) -> Recipe:
 
 
 _OPTIONS = ("cell_offset", "keypoints_in_pixels", "has_best_score")
-YOLO_DFL = Family(_distributions, tasks=tuple(Task), options=("bins", *_OPTIONS))
-YOLO26 = Family(_plain, tasks=tuple(Task), options=_OPTIONS, skips_device_nms=lambda iou: iou == 0)
+_TASKS = (Task.DETECTION, Task.POSE, Task.SEGMENTATION, Task.ORIENTED)
+YOLO_DFL = Family(_distributions, tasks=_TASKS, options=("bins", *_OPTIONS))
+YOLO26 = Family(_plain, tasks=_TASKS, options=_OPTIONS, skips_device_nms=lambda iou: iou == 0)
 YOLOV6 = Family(_plain)

@@ -29,7 +29,7 @@ def _digest(data: bytes) -> str:
 
 
 _WATCHED = sorted(path for folder in ("abi", "jit", "kernels") for path in (_PACKAGE / folder).rglob("*.py"))
-_SOURCES = _digest(b"".join(path.read_bytes() for path in _WATCHED))
+_SOURCES = _digest(b"".join(path.read_bytes() for path in [*_WATCHED, _PACKAGE / "kernel_table.py"]))
 
 
 def _folders() -> list[Path]:

@@ -14,7 +14,7 @@ _POLICY = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
-    """A function for other kernels to call, or for the table in `abi.library` to name."""
+    """A function for other kernels to call, or for `kernel_table` to name."""
     compiled: Function = numba.njit(no_cpython_wrapper=True, **_POLICY)(function)
     return compiled
 

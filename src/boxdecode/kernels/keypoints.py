@@ -8,7 +8,7 @@ from boxdecode.abi.job import Axis, Job
 from boxdecode.abi.spans import F32
 from boxdecode.abi.stages import Points
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import lround, view
+from boxdecode.jit.vectors import fill_bytes, lround, view
 from boxdecode.kernels.mathematics import ONE, ZERO, sigmoid
 from boxdecode.kernels.publish import to_image
 from boxdecode.kernels.sites import prior_of, read_at
@@ -28,6 +28,9 @@ def publish_keypoints(job: Job, points: Points) -> None:
     output, values = view(job.outputs[points.output].data, np.float32), points.values
     for slot in range(job.count):
         site = job.kept[slot]
+        if len(points.has_points) and not points.has_points[site.label]:
+            fill_bytes(output, 12 * slot * points.keypoints, 12 * points.keypoints, 0)
+            continue
         head = job.heads[site.head]
         read_at(points.fields[site.head], site, values)
         x, y, width, height = prior_of(head, site)

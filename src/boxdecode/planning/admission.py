@@ -43,8 +43,9 @@ def checked_settings(given: Any) -> Params:
     _refuse_foreign_options(params, family)
     if params.score_activation:
         checks.choice("score_activation", params.score_activation, family.activations)
-    for label in params.classes or ():
-        checks.whole("classes", label, 0, params.num_classes - 1)
+    for name in ("classes", "pose_classes"):
+        for label in getattr(params, name) or ():
+            checks.whole(name, label, 0, params.num_classes - 1)
     if params.transform and params.original_image_size not in (None, params.transform.image_size):
         rule = f"the transform is for {params.transform.image_size}, so leave one of them out"
         raise checks.refusal("original_image_size", params.original_image_size, rule)

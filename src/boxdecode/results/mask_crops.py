@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.library import load_kernel
 from boxdecode.abi.spans import blank_span, span
 from boxdecode.abi.stages import PAINT_LANES, Canvas, Sampling
 from boxdecode.checks import Array, Size
+from boxdecode.kernel_table import load_kernel
 from boxdecode.transform import Transform
 
 

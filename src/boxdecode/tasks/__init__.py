@@ -12,6 +12,7 @@ TASKS: dict[str, tuple[type[TaskPlan], ...]] = {
     Task.POSE: (Keypoints,),
     Task.SEGMENTATION: (Masks,),
     Task.ORIENTED: (Oriented,),
+    Task.SEGMENTATION_POSE: (Masks, Keypoints),
 }
 ALL_TASKS = (Masks, Keypoints, Oriented, Proposals)  # in the order of their ports and outputs
 TASK_ROLES = tuple(task.role for task in ALL_TASKS if task.role)

@@ -10,10 +10,10 @@ import numpy as np
 
 from boxdecode.abi.binding import Binding
 from boxdecode.abi.job import Job
-from boxdecode.abi.library import load_kernel
 from boxdecode.abi.scanning import Field
 from boxdecode.checks import Array
 from boxdecode.families.recipe import Recipe
+from boxdecode.kernel_table import load_kernel
 from boxdecode.params import Params
 from boxdecode.tensors.fields import new_field
 from boxdecode.tensors.port import Port

@@ -17,6 +17,7 @@ _DEVICE_KEYPOINTS = 17
 
 class Keypoints(TaskPlan):
     name = role = "keypoints"
+    options = ("pose_classes",)
     is_geometry = True
 
     def __init__(self, params: Params, ports: Sequence[Port]) -> None:
@@ -39,12 +40,15 @@ class Keypoints(TaskPlan):
 
     def mount(self, mount: Mount) -> Stage:
         fields, keypoints = mount.fields("keypoints"), self.params.keypoints
+        posed = self.params.pose_classes
+        has_points = np.isin(np.arange(0 if posed is None else self.params.num_classes), posed or ())
         mount.state = Points(
             mount.output,
             span(fields),
             keypoints=keypoints,
             channels=fields[0].count // keypoints,
             values=blank_span(np.float32, fields[0].count),
+            has_points=span(has_points.view(np.uint8)),
             **vars(mount.recipe.keypoint_rule),
         )
         return mount.kernel("publish_keypoints")

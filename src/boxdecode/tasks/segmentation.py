@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.library import load_kernel
 from boxdecode.abi.scanning import Field, Walk
 from boxdecode.abi.spans import blank_span, span
 from boxdecode.abi.stages import (
@@ -21,7 +20,9 @@ from boxdecode.abi.stages import (
     Product,
 )
 from boxdecode.checks import Array
+from boxdecode.enums import Task
 from boxdecode.families.recipe import refuse_on_device
+from boxdecode.kernel_table import load_kernel
 from boxdecode.params import Params
 from boxdecode.results.mask_crops import MaskLogits, samplings
 from boxdecode.tasks.base import Collector, Mount, Stage, TaskPlan
@@ -54,9 +55,12 @@ class Masks(TaskPlan):
         super().__init__(params, ports)
         self._basis = ports[checks.whole("mask_basis_input", params.mask_basis_input, 0, len(ports) - 1)]
         self.ports = [self._basis]
-        if params.model_input_size != _DEVICE_MODEL:
-            reason = f"got {params.model_input_size}; segmentation on the device needs {_DEVICE_MODEL}"
+        size = params.model_input_size
+        if params.task == Task.SEGMENTATION and size != _DEVICE_MODEL:
+            reason = f"got {size}; segmentation on the device needs {_DEVICE_MODEL}"
             refuse_on_device(params, "model_input_size", reason)
+        if size[0] % 32 or size[1] % 32:
+            refuse_on_device(params, "model_input_size", f"got {size}; the device needs multiples of 32")
         if self._basis.layout.shape != _DEVICE_BASIS:
             reason = f"got a basis of {self._basis.layout.shape}; the device needs {_DEVICE_BASIS}"
             refuse_on_device(params, "mask_basis_input", reason)

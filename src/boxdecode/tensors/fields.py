@@ -6,10 +6,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from boxdecode.abi.binding import Binding, View
-from boxdecode.abi.library import load_kernel
 from boxdecode.abi.scanning import Field
 from boxdecode.abi.spans import part_of, span
 from boxdecode.checks import Array
+from boxdecode.kernel_table import load_kernel
 from boxdecode.tensors.layouts import Tiled
 from boxdecode.tensors.port import Channels
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.abi.library import load_kernel
 from boxdecode.checks import Array, frozen
+from boxdecode.kernel_table import load_kernel
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.quantization import Quantization, dequantize
 

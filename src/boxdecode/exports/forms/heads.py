@@ -179,13 +179,13 @@ class Heads(Form):
             params |= _distance_params(bins, bool(options.end2end), _POINTS in self._declared)
             if "angle" in levels[0]:
                 choices["angle"] = options.angle or ("sigmoid" if bins > 1 else None)
-                # For a trial, either will do.
-                params["angle"], doubt = (
-                    choices["angle"] or "raw",
-                    doubt or (None if choices["angle"] else BoxDecodeError("angle", ANGLE_DOUBT)),
-                )
+                params["angle"] = choices["angle"] or "raw"  # For a trial, either will do.
+                doubt = doubt or (None if choices["angle"] else BoxDecodeError("angle", ANGLE_DOUBT))
             params["has_best_score"] = "best" in levels[0]
             offset_doubt = self._offset_doubt(request, bins)
+        elif "keypoints" in levels[0] and not options.task:
+            reason = "forks of YOLOX place keypoints by different rules; for (cell + 2 * offset) * stride"
+            doubt = doubt or BoxDecodeError("task", f"{reason}, give task='segmentation_pose'")
         for kind in request.score_kinds(self.scores):
             yield Reading(
                 profile,

@@ -1,10 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 import boxdecode as bd
 from boxdecode.families.ssd_recipes import SSD_RECIPES
 from tests.support.exports import nchw
-from tests.support.shared import capture
+from tests.support.shared import capture, shared_path
 from tests.support.small import decode, detect, refused
 from tests.support.storage import encode
 
@@ -84,3 +86,26 @@ def test_own_priors():
 def test_unknown_shapes_need_priors():
     with refused("ssd_recipe", "your own priors"):
         decode([np.zeros((1, 7, 4)), np.zeros((1, 7, 3))], profile="ssd_v1", model_input_size=(300, 300))
+
+
+def test_landmarks_on_priors_are_retinafaces():
+    saved = np.load(shared_path("families/retinaface-mnet025__mosaic.npz"))
+    width, height = size = tuple(saved["model_size"].tolist())
+    priors = [
+        ((x + 0.5) * stride / width, (y + 0.5) * stride / height, side / width, side / height)
+        for stride, sides in zip((8, 16, 32), saved["min_sizes"], strict=True)
+        for y, x, side in product(range(-(-height // stride)), range(-(-width // stride)), sides)
+    ]
+    params = {"profile": "ssd_v1", "task": "pose", "mode": "general", "heads": [bd.Head(0, 1, None, 2)]}
+    params |= {"priors": priors, "box_format": "cxcywh", "score_activation": "identity", "keypoints": 5}
+    params |= {"model_input_size": size, "detection_threshold": 0.6, "nms_iou_threshold": 0.4}
+    _, scores, _, points = decode([saved[f"out{n}"] for n in range(3)], **params)
+    np.testing.assert_array_equal(scores, saved["ref_scores"])
+    np.testing.assert_allclose(points[..., :2], saved["ref_keypoints"].clip(0, size), atol=0.01)
+
+
+def test_variances_and_clamp():
+    params = {"profile": "ssd_v1", "mode": "general", "box_format": "cxcywh", "score_activation": "identity"}
+    params |= {"priors": [(0.5, 0.5, 0.1, 0.1)], "variances": (0.5, 2), "clamp": np.log(3)}
+    boxes = decode([[[[1, -1, np.log(2) / 2, 9]]], [[[0, 1]]]], **params)[0]
+    np.testing.assert_allclose(boxes, [[352 - 64, 288 - 96, 128, 192]], atol=1e-3)

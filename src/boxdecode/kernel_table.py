@@ -33,9 +33,8 @@ class Kernel:
     module: str
     is_entry: bool = False
     holds_gil: bool = False  # because it reads Python's objects
-    variants: Callable[[Iterable[str]], Iterable[Constants]] = lambda _dtypes: [
-        ()
-    ]  # for ports of those dtypes
+    # The constants that it is compiled for, given the dtypes of the ports.
+    variants: Callable[[Iterable[str]], Iterable[Constants]] = lambda _dtypes: [()]
 
 
 _FORMULAS = """distributions distributions_of_any_length distances anchor_multiples deltas
