@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterable, Mapping
+from enum import Enum
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
@@ -22,6 +23,7 @@ SIDE_LIMIT = 2**24  # Past it, float32 cannot name every pixel.
 
 
 def refusal(field: str, value: object, rule: str) -> BoxDecodeError:
+    value = value.value if isinstance(value, Enum) else value
     return BoxDecodeError(field, f"got {' '.join(reprlib.repr(value).split())}; {rule}")
 
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Profile(StrEnum):
+    """A family of detectors: what its heads hold, and how they become boxes."""
+
     YOLO_DFL_V1 = "yolo_dfl_v1"
     YOLO26_V1 = "yolo26_v1"
     YOLOV5_V1 = "yolov5_v1"
@@ -18,6 +20,8 @@ class Profile(StrEnum):
 
 
 class Task(StrEnum):
+    """What a model gives beside boxes, scores and classes."""
+
     DETECTION = "detection"
     POSE = "pose"
     SEGMENTATION = "segmentation"
@@ -26,17 +30,23 @@ class Task(StrEnum):
 
 
 class Mode(StrEnum):
+    """Whose arithmetic and limits to follow."""
+
     DEVICE = "device"  # the specification's bounds and rounding
     GENERAL = "general"  # the answer that the model's publisher gets
 
 
 class ScoreActivation(StrEnum):
+    """What turns a score channel into a probability."""
+
     SIGMOID = "sigmoid"
     IDENTITY = "identity"
     SOFTMAX = "softmax"
 
 
 class Resize(StrEnum):
+    """How an image was fitted to the model's input."""
+
     LETTERBOX = "letterbox"  # aspect kept, centred
     TOP_LEFT = "top_left"  # aspect kept, padded right and below
     STRETCH = "stretch"

@@ -187,6 +187,7 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     if task == "oriented":
         sizes, resizes = sizes + 300, resizes[:-1]
         own["angle"] = rng.choice(["raw", "sigmoid"]) if profile.startswith("yolo") else None
+    has_nms = (profile, task, mode) != ("yolo26_v1", "oriented", "device")
     foreground = range(profile == "ssd_v1", classes)
     return encoded(
         tensors,
@@ -203,7 +204,7 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         max_detections=int(rng.choice([1, 4] if "segmentation" in task else [1, 7, 60])),
         score_activation=activation,
         detection_threshold=rng.choice([0, 0.001, 0.25, 0.25, 0.5, 0.5, 0.9, 1]),
-        nms_iou_threshold=rng.choice([None, 0, 0.2, 0.45, 0.7, 1]),
+        nms_iou_threshold=rng.choice([None, 0, 0.2, 0.45, 0.7, 1] if has_nms else [None]),
         class_agnostic=rng.random() < 0.3,
         multi_label=profile != "selected_v1" and rng.random() < 0.3,
         classes=[n for n in foreground if rng.random() < 0.6] if rng.random() < 0.2 else None,

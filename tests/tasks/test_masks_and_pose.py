@@ -73,7 +73,7 @@ def test_the_decoder_asks_for_the_task_and_then_gives_both():
     found = detect(outputs, export="yolox", task=TASK, num_classes=2, pose_classes=[0])
     assert found.xyxy.tolist() == [[76, 76, 84, 84], [156, 156, 164, 164]]
     assert found.keypoints[:, 0].tolist() == [[84, 88, 0.5], [0, 0, 0]]
-    assert found.masks[:, 80, 80].tolist() == [True, False]
+    assert found.mask[:, 80, 80].tolist() == [True, False]
 
 
 def test_the_command_writes_the_payload(tmp_path):

@@ -78,6 +78,25 @@ def test_yolo26s_angle_is_stated_or_comes_from_the_model(tmp_path):
     assert_is_reference(decoder(outputs, image_size=saved["original_size"]), saved, "ref_")
 
 
+@pytest.mark.parametrize("name", FRAMES[:8])
+def test_the_other_rule_for_the_angle_is_refused(name):
+    (saved, outputs), options = load(name), MODELS[name.split("__")[0]]
+    right, wrong = ("raw", "sigmoid") if options.get("angle") == "raw" else ("sigmoid", "raw")
+    with refused("angle", f"angle='{right}'"):
+        detect(outputs, saved["model_size"], task="oriented", **options | {"angle": wrong})
+
+
+@pytest.mark.parametrize("name", FRAMES[:8])
+def test_a_joined_angle_is_not_taken_for_a_class(name):
+    (saved, outputs), options = load(name), MODELS[name.split("__")[0]]
+    axis, roles = 3 if outputs["angle0"].shape[3] == 1 else 1, ("box", "cls", "angle")
+    joined = [np.concatenate([outputs[role + n] for role in roles], axis) for n in "012"]
+    with pytest.raises(bd.BoxDecodeError, match="task='oriented'"):
+        detect(joined, saved["model_size"])
+    options = options | {"task": "oriented", "iou": "auto" if "end2end" in options else 0.45}
+    assert_is_reference(detect(joined, saved["model_size"], saved["original_size"], **options), saved, "ref_")
+
+
 def test_a_real_export_through_the_command(capsys, tmp_path):
     model, photo = shared_path("models/yolov8n-obb-tuned.onnx"), shared_path("photos/junction-a.jpg")
     assert main(["run", str(model), str(photo), "--iou", "0.45", "--draw", str(tmp_path)]) == 0
@@ -159,6 +178,8 @@ def test_the_devices_yolo26_is_strict_and_keeps_negative_sizes():
     assert decode(arrays, mode="general", angle="raw", **params)[3].tolist() == [[440, 440, 160, 160, 0.5]]
     with refused("angle"):
         decode(arrays, mode="general", **params)
+    with refused("nms_iou_threshold", "no NMS"):
+        decode(arrays, nms_iou_threshold=0.45, **params)
 
 
 def turned(image_size=(1280, 720), **options):
@@ -170,6 +191,8 @@ def test_a_stretched_image_is_refused():
     with refused("resize", "rectangle"):
         turned(resize="stretch")
     assert len(turned((90, 90), resize="stretch")) == 2
+    decoder = bd.Decoder.from_outputs(rows := [np.zeros((1, 9, 7), "f")], (768, 448), task="oriented", **ROWS)
+    assert not decoder(rows, transform=bd.Transform((1280, 723), (0.6, 433 / 723)))  # a side rounded down
 
 
 def test_results_in_every_form():

@@ -1,1 +1,1 @@
-"""What Python and the kernels share: structs, enums, and the table of kernel names. It needs no Numba."""
+"""What Python and the kernels share: structs and their enums. It needs no Numba."""

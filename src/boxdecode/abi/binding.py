@@ -40,6 +40,8 @@ class View(ctypes.Structure):
 
 @struct
 class Binding(ctypes.Structure):
+    """What each of a call's arrays must be, and where its data lies."""
+
     views: Span[View]
     inputs: Span[Buffer]
     outputs: Span[Buffer]

@@ -73,6 +73,8 @@ class Index(ctypes.Structure):
 
 @struct
 class Suppressor(ctypes.Structure):
+    """The state of NMS: its rule, and the boxes that it has kept."""
+
     index: Index
     rectangles: Span[Rectangle]  # the kept ones, then the candidate
     count: int

@@ -105,6 +105,8 @@ SPREAD_SIZES, LEAST_SPREAD_POWER = 32, -8
 
 @struct
 class Gaussian(ctypes.Structure):
+    """An oriented box as ProbIoU sees it: a centre and a covariance."""
+
     x: float
     y: float
     xx: float
@@ -125,7 +127,7 @@ class Rotations(ctypes.Structure):
     is_sigmoid: bool
     turns_about_cell: bool
     limit: float  # Boxes at a smaller Bhattacharyya distance overlap too much. 0 for no NMS.
-    spread_ratio: float  # the greatest that such boxes can have
+    spread_ratio: float  # Boxes whose spreads differ by a greater factor never overlap too much.
     cells_per_pixel: Span[float]  # by size
     newest: Span[I32]  # in each chain
     seen: Span[Gaussian]

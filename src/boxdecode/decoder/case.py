@@ -75,7 +75,7 @@ class Case:
         return glance, *[found.confidence[0] if found else None for found in results]
 
     def run(self, arrays: Arrays, image_size: Size | None, transform: Transform | None) -> Detections | None:
-        """None also if this frame can show more than those before it."""
+        """None if the arrays are not those planned for, or if the judge should see this frame."""
         results = self.results(arrays, image_size, transform)
         if not results:
             return None

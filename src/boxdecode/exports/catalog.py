@@ -20,6 +20,7 @@ def _anchor_free(iou: float, scores: str | None) -> list[Heads]:
     return [Heads(tensors, iou=iou, scores=scores) for tensors in layouts]
 
 
+_JOINED = Heads("distances classes extras", iou=0.7, scores=None, rare=True)
 _FUSED = Rows("cx cy w h classes extras", iou=0.7, normalized=None)
 _SELECTED = Rows("x1 y1 x2 y2 score class extras", iou=None, normalized=None)
 _ORIENTED = replace(_SELECTED, tensors="cx cy w h score class angle")
@@ -40,7 +41,7 @@ _YOLOX: dict[str, Any] = {"iou": 0.45, "resize": "top_left", "class_agnostic": T
 _EXPORTS = [
     Export(
         "split",
-        [*_anchor_free(0.7, LOGITS), Heads("distances classes extras", iou=0.7, scores=LOGITS, rare=True)],
+        [*_anchor_free(0.7, LOGITS), replace(_JOINED, scores=LOGITS)],
     ),
     Export(
         "ultralytics",
@@ -158,7 +159,7 @@ _EXPORTS = [
 EXPORTS = {export.name: export for export in _EXPORTS}
 
 # A file with Ultralytics' metadata may have been cut anywhere, also by Rockchip's fork of its exporter.
-_CUT = [*_anchor_free(0.7, None), *(replace(form, iou=0.7) for form in _ROCKCHIP_HEADS)]
+_CUT = [*_anchor_free(0.7, None), _JOINED, *(replace(form, iou=0.7) for form in _ROCKCHIP_HEADS)]
 ULTRALYTICS_FILE = ("ultralytics", Export("split", [replace(form, rare=True) for form in _CUT]))
 
 

@@ -15,6 +15,8 @@ from boxdecode.options import CHANNELS_FIRST
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """A view of some of one output's channels."""
+
     output: Output
     view: Array
 

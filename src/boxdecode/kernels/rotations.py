@@ -39,14 +39,16 @@ def _chain_of(state: Rotations, label: int, size: int, column: int, row: int) ->
 
 @fused
 def _overlap(state: Rotations, one: Gaussian, other: Gaussian) -> bool:
-    """Whether their Bhattacharyya distance is under the limit. Its first term mostly tells."""
+    """Whether their Bhattacharyya distance is under the limit. Most pairs need no logarithm."""
     x, y = one.x - other.x, one.y - other.y
     xx, yy, xy = one.xx + other.xx, one.yy + other.yy, one.xy + other.xy
     determinant, apart = xx * yy - xy * xy, xx * y * y + yy * x * x - 2 * xy * x * y
     if one.label != other.label or apart > 4.001 * state.limit * (determinant + _EPSILON):
         return False
-    unlikeness = math.log(determinant / (4 * one.root * other.root + _EPSILON) + _EPSILON)
-    return apart / (determinant + _EPSILON) / 4 + unlikeness / 2 < state.limit
+    unlikeness = determinant / (4 * one.root * other.root + _EPSILON) + _EPSILON
+    first = apart / (determinant + _EPSILON) / 4
+    # The log of a number is at most 1 less than it.
+    return first + (unlikeness - 1) / 2 < state.limit or first + math.log(unlikeness) / 2 < state.limit
 
 
 @fused
@@ -64,13 +66,11 @@ def _is_overlapped(state: Rotations, box: Gaussian) -> bool:
         if not state.sizes >> size & 1:
             continue
         greatest, per_pixel = _greatest_spread(size), state.cells_per_pixel[size]
-        across, down = (
-            math.sqrt(4.01 * state.limit * (box.xx + greatest)),
-            math.sqrt(4.01 * state.limit * (box.yy + greatest)),
-        )
+        reach = 4.01 * state.limit  # Further off, the distance's first term alone is over the limit.
+        across, down = math.sqrt(reach * (box.xx + greatest)), math.sqrt(reach * (box.yy + greatest))
         left, right = math.floor((box.x - across) * per_pixel), math.floor((box.x + across) * per_pixel)
         top, bottom = math.floor((box.y - down) * per_pixel), math.floor((box.y + down) * per_pixel)
-        if (right - left + 1.0) * (bottom - top + 1.0) > state.count:  # Then all are fewer than the cells.
+        if (right - left + 1.0) * (bottom - top + 1.0) > state.count:  # Fewer boxes than cells to try.
             earlier = 0
             while earlier < state.count and not _overlap(state, box, state.seen[earlier]):
                 earlier += 1
@@ -126,10 +126,6 @@ def orient(state: Rotations, job: Job, site: Site, slot: int) -> bool:
     output[5 * slot + 4] = angle
     half_width = (abs(width * cos) + abs(height * sin)) * HALF
     half_height = (abs(width * sin) + abs(height * cos)) * HALF
-    site.left, site.right, site.top, site.bottom = (
-        x - half_width,
-        x + half_width,
-        y - half_height,
-        y + half_height,
-    )
+    site.left, site.right = x - half_width, x + half_width
+    site.top, site.bottom = y - half_height, y + half_height
     return True

@@ -18,7 +18,7 @@ def _task_ports(field: str, head: Head, params: Params, count: int) -> Sequence[
         raise checks.refusal(
             "task", str(params.task), "a head has an auxiliary_input; give the task that reads it"
         )
-    if count < 2 or given is None:
+    if given is None or (count < 2 and not isinstance(given, Sequence)):
         return [given] * count
     return checks.items(f"{field}.auxiliary_input", given, f"a port for each of its {count} tasks", count)
 

@@ -35,6 +35,8 @@ def samplings(transform: Transform, model_size: Size, basis_size: Size) -> tuple
 
 @dataclass(frozen=True)
 class MaskLogits:
+    """The logits under each box, from which masks are painted when they are asked for."""
+
     crops: Array  # a row of `CROP_FIELDS` for each detection
     logits: Array
     transform: Transform

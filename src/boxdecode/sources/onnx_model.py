@@ -47,6 +47,8 @@ def _fixed(length: Any, otherwise: int) -> int:
 
 
 class OnnxModel:
+    """An ONNX file: its input, what its metadata says, and a way to run it."""
+
     def __init__(self, model: Any) -> None:
         self._session = _session(model)
         self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
@@ -128,7 +130,7 @@ class OnnxModel:
         }
         if task == Task.POSE and (shape := self._literal("kpt_shape")) is not None:
             described["keypoints"] = checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0]
-        if len(self.output_names) > 3:  # With fewer, the boxes are decoded or the rule is left to the user.
+        if len(self.output_names) > 3:  # Fewer outputs may be decoded boxes, which come in radians.
             described["angle"] = _ANGLES.get(self._metadata.get("head", ""))
         return described | self._described_export()
 

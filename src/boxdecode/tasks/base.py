@@ -52,7 +52,7 @@ class TaskPlan:
     name: ClassVar[str]  # of its output, and of its column in `Detections`
     role: ClassVar[str | None] = None  # of its channels in each head
     options: ClassVar[tuple[str, ...]] = ()  # its own fields of `Params`
-    is_geometry: ClassVar[bool] = False  # Then a trial of a reading runs it too.
+    is_geometry: ClassVar[bool] = False  # whether the judge needs its stage to see where objects are
     needs_float_boxes = False
     ports: Sequence[Port] = ()  # those that belong to no head
 
@@ -65,7 +65,7 @@ class TaskPlan:
         return params
 
     def scratch_bytes(self, recipe: Recipe) -> int:
-        """Any that grow with the anchors."""
+        """The scratch that it needs, if that grows with the number of anchors."""
         return 0
 
     def check_transform(self, transform: Transform) -> None:

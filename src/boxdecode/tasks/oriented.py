@@ -23,7 +23,7 @@ from boxdecode.transform import Transform
 _DEVICE_CLASSES = 256  # for YOLO26
 _EPSILON = 1e-7
 _MOST_CHAINS = 2**13
-ANGLE_DOUBT = "YOLO26's heads come with the angle before a sigmoid or in raw radians; say which"
+ANGLE_DOUBT = "YOLO26's heads come with the angle before a sigmoid or in raw radians; give 'sigmoid' or 'raw'"
 
 
 def _distance_limit(iou: Any) -> float:
@@ -33,6 +33,8 @@ def _distance_limit(iou: Any) -> float:
 
 
 class Oriented(TaskPlan):
+    """Its sieve turns each candidate and suppresses, in place of the NMS of upright boxes."""
+
     name, role, options = "xywhr", "angle", ("angle",)
     is_geometry = True
 
@@ -40,17 +42,15 @@ class Oriented(TaskPlan):
         super().__init__(params, ports)
         self._is_decoded = params.profile in (Profile.DECODED_V1, Profile.SELECTED_V1)
         self._is_vendors_yolo26 = params.profile == Profile.YOLO26_V1 and params.mode == Mode.DEVICE
+        if self._is_vendors_yolo26 and (iou := params.nms_iou_threshold) not in ("auto", None, 0):
+            refuse_on_device(params, "nms_iou_threshold", f"got {iou}; the device runs no NMS for this model")
+        if self._is_vendors_yolo26 and (count := params.num_classes) > _DEVICE_CLASSES:
+            refuse_on_device(params, "num_classes", f"got {count}; the device takes up to {_DEVICE_CLASSES}")
 
     def with_rules(self, params: Params) -> Params:
         if self._is_decoded and params.angle == "sigmoid":
             raise checks.refusal("angle", "sigmoid", "decoded boxes come with radians, so leave it out")
         if self._is_vendors_yolo26:
-            if params.num_classes > _DEVICE_CLASSES:
-                refuse_on_device(
-                    params,
-                    "num_classes",
-                    f"got {params.num_classes}; the device takes up to {_DEVICE_CLASSES}",
-                )
             params = replace(params, nms_iou_threshold=None, multi_label=True)
         elif params.profile == Profile.YOLO26_V1 and not params.angle:
             raise BoxDecodeError("angle", ANGLE_DOUBT)
@@ -63,11 +63,11 @@ class Oriented(TaskPlan):
         )
 
     def check_transform(self, transform: Transform) -> None:
-        """A letterbox rounds each side, which may part the two scales by that much."""
+        """A letterbox makes each side whole, so its scales may differ by a model pixel a side."""
         (x, y), (width, height) = transform.scale, transform.image_size
-        if abs(x - y) > min(0.501 / width + 0.501 / height, 0.1 * min(x, y)):
+        if abs(x - y) > min(1 / width + 1 / height, 0.1 * min(x, y)):
             reason = f"x is scaled by {x:.4g} and y by {y:.4g}, so an oriented box would not stay a rectangle"
-            raise BoxDecodeError("resize", f"{reason}; letterbox the image")
+            raise BoxDecodeError("resize", f"{reason}; scale both axes alike")
 
     def width(self, own_port: Port | None) -> int:
         return 1
@@ -79,21 +79,15 @@ class Oriented(TaskPlan):
     def _candidates(self, recipe: Recipe) -> int:
         """The most that NMS may see."""
         labels = self.params.num_classes if self.params.multi_label else 1
-        return (
-            sum(level.anchor_count for level in recipe.levels)
-            * labels
-            * (self.params.nms_iou_threshold is not None)
-        )
+        anchors = sum(level.anchor_count for level in recipe.levels)
+        return 0 if self.params.nms_iou_threshold is None else anchors * labels
 
     def scratch_bytes(self, recipe: Recipe) -> int:
         return ctypes.sizeof(Gaussian) * self._candidates(recipe) + 4 * _MOST_CHAINS
 
     def mount(self, mount: Mount) -> None:
-        job, limit, candidates = (
-            mount.job,
-            _distance_limit(self.params.nms_iou_threshold),
-            self._candidates(mount.recipe),
-        )
+        job, candidates = mount.job, self._candidates(mount.recipe)
+        limit = _distance_limit(self.params.nms_iou_threshold)
         job.suppresses = False
         if self._is_vendors_yolo26:  # Its threshold is strict, and it keeps negative sizes.
             job.threshold, job.keeps_all = float(np.nextafter(np.float32(job.threshold), np.inf)), True
@@ -105,7 +99,9 @@ class Oriented(TaskPlan):
             is_sigmoid=self.params.angle == "sigmoid",
             turns_about_cell=not self._is_decoded,
             limit=limit,
+            # Past this ratio, the distance's second term alone is over the limit. 1% is for rounding.
             spread_ratio=1.01 * (math.exp(2 * limit) + math.sqrt(math.expm1(4 * limit))) ** 2,
+            # Like boxes overlap within sqrt(8 * limit * spread), so a little over that makes a cell.
             cells_per_pixel=span(1 / np.sqrt(16 * (limit or 1) * spreads)),
             newest=blank_span(np.int32, min(1 << (candidates // 8).bit_length(), _MOST_CHAINS)),
             seen=blank_span(Gaussian, candidates, zeroed=False),

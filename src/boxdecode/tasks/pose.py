@@ -16,6 +16,8 @@ _DEVICE_KEYPOINTS = 17
 
 
 class Keypoints(TaskPlan):
+    """Each kept box's points, placed by the family's `KeypointRule`."""
+
     name = role = "keypoints"
     options = ("pose_classes",)
     is_geometry = True

@@ -30,6 +30,8 @@ _LEVEL_AREAS = checks.frozen(np.array([_least_area(level) for level in range(1, 
 
 
 class Proposals(TaskPlan):
+    """Its sieve gives each box a pyramid level, and drops it if that level is full."""
+
     name, options = "level", ("rcnn_per_level_topk",)
 
     def __init__(self, params: Params, ports: Sequence[Port]) -> None:

@@ -58,6 +58,8 @@ def _columns(head: Part, per_cell: int, classes: int) -> Columns:
 
 @dataclass(frozen=True)
 class AnchoredHeads(Form):
+    """YOLOv5's raw heads, with several anchors a cell."""
+
     version: str | None  # whose published anchors apply; None for a runtime that runs either
 
     @property

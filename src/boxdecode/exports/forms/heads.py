@@ -91,7 +91,7 @@ class Heads(Form):
         tensors: one level's tensors, parted by commas, each as its channels in order. The words are:
             `distances`: left, top, right and bottom in cells, plain or as any number of bins;
             `offsets`: YOLOX's centre and log size, which go with `objectness`;
-            `classes`; `extras`: any keypoints or mask coefficients;
+            `classes`; `keypoints`, `coefficients`, `angle`; `extras`: whichever of those the task has;
             `best`, `sum`, `one`: a channel that holds the classes' greatest, their sum, or ones;
             `points`: one tensor for all levels, (keypoints, 3, cells), in model pixels;
             `_`: one channel that is not read.
@@ -173,26 +173,27 @@ class Heads(Form):
     ) -> Iterator[Reading]:
         options, bins = request.options, levels[0]["box"].channels // 4
         profile, params, offset_doubt = Profile.YOLOX_V1, self.params, None
+        angles: list[Choices] = [{}]
         if "objectness" not in levels[0]:
             profile = Profile.YOLO26_V1 if bins == 1 else Profile.YOLO_DFL_V1
             choices = choices | {"end2end": bool(options.end2end), "cell_offset": options.cell_offset}
             params |= _distance_params(bins, bool(options.end2end), _POINTS in self._declared)
             if "angle" in levels[0]:
-                choices["angle"] = options.angle or ("sigmoid" if bins > 1 else None)
-                params["angle"] = choices["angle"] or "raw"  # For a trial, either will do.
-                doubt = doubt or (None if choices["angle"] else BoxDecodeError("angle", ANGLE_DOUBT))
+                rules = [options.angle] if options.angle else ["sigmoid", "raw"][: 1 + (bins == 1)]
+                angles = [{"angle": rule} for rule in rules]
+                doubt = doubt or (BoxDecodeError("angle", ANGLE_DOUBT) if len(rules) > 1 else None)
             params["has_best_score"] = "best" in levels[0]
             offset_doubt = self._offset_doubt(request, bins)
         elif "keypoints" in levels[0] and not options.task:
             reason = "forks of YOLOX place keypoints by different rules; for (cell + 2 * offset) * stride"
             doubt = doubt or BoxDecodeError("task", f"{reason}, give task='segmentation_pose'")
-        for kind in request.score_kinds(self.scores):
+        for kind, angle in product(request.score_kinds(self.scores), angles):
             yield Reading(
                 profile,
                 Kind.HEADS,
                 levels,
-                choices | {"scores": kind},
-                params,
+                choices | angle | {"scores": kind},
+                params | angle,
                 basis,
                 is_rare=self.rare or bins not in USUAL_BINS or offset_doubt is not None,
                 doubt=doubt or offset_doubt or keypoint_doubt(choices, options),

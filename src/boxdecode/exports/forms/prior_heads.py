@@ -67,6 +67,8 @@ def _is_as_published(recipe: SsdRecipe, classes: int, pairs: Pairs, axis_order: 
 
 @dataclass(frozen=True)
 class PriorHeads(Form):
+    """An SSD's deltas and scores, by level or in one list."""
+
     @property
     def expects(self) -> str:
         return "box and class tensors, by level or flat, that fit a recipe at model_size or your priors"

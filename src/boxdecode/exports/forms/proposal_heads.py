@@ -14,6 +14,8 @@ from boxdecode.options import AXIS_ORDERS, LOGITS
 
 @dataclass(frozen=True)
 class ProposalHeads(Form):
+    """A region proposal network's deltas and objectness, by level."""
+
     @property
     def expects(self) -> str:
         return f"{4 * ANCHORS} box channels and {ANCHORS} score channels on grids of {GRIDS}"

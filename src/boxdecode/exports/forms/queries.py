@@ -13,6 +13,8 @@ from boxdecode.options import CHANNELS_LAST, LOGITS
 
 @dataclass(frozen=True)
 class Queries(Form):
+    """A DETR's box and scores for each query."""
+
     has_background: bool = False  # the last class of a softmax
     is_joined: bool = False  # one tensor, with the box first
 

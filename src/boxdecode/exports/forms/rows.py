@@ -95,7 +95,8 @@ class Rows(Form):
         tensors: the tensors, in any order and parted by commas, each as its columns in order. The words are:
             `x1 y1 x2 y2`, `cx cy w h` or `x1 y1 w h`, in any order, in one tensor;
             `score` and `class`, its id; or `classes`, a score for each, and maybe `objectness`;
-            `extras`: any keypoints or mask coefficients; `one`: a column of ones; `_`: one that is not read;
+            `keypoints`, `coefficients`, `angle`; `extras`: whichever of those the task has;
+            `one`: a column of ones; `_`: one that is not read;
             `count`: a tensor that holds the number of rows in use;
             `image`: a first column that is 0, and is negative where the list ends.
         iou: the default threshold of the NMS that is still to do, or None if the model has selected.
@@ -198,7 +199,7 @@ class Rows(Form):
     def _tables(
         self, request: Request, outputs: Sequence[Output], tensors: Sequence[Words]
     ) -> list[tuple[str, Table]]:
-        """With their axis orders."""
+        """Each way to see the tensors as one table, with the axis order that it takes."""
         # No kernel reads float64, so such a list is copied as a varying one is.
         if self.varying or (self.iou is None and any(output.array.dtype == float for output in outputs)):
             table = varying_table(request, outputs, tensors)

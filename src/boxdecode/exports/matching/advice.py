@@ -21,6 +21,8 @@ _MOST_LISTED = 6
 
 @dataclass(frozen=True)
 class Advice:
+    """An option to change, for the end of a refusal."""
+
     option: str
     text: str
 

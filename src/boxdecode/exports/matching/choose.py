@@ -32,6 +32,8 @@ class Knowledge:
 
 @dataclass(frozen=True)
 class Choice:
+    """The readings that the frames so far have left standing."""
+
     request: Request
     readings: Sequence[Reading]  # The first is used until a frame tells them apart.
     progress: Progress
@@ -72,7 +74,9 @@ def _check_proof(request: Request, best: Sequence[Verdict]) -> None:
             "no values show whether a list has x or y first" if is_list else "these values prove no reading"
         )
         fits = ", ".join(dict.fromkeys(name for verdict in best for name in verdict.reading.exports))
-        raise BoxDecodeError("export", f"the outputs may be those of {fits}, but {lack}; name the export")
+        refusal = BoxDecodeError("export", f"the outputs may be those of {fits}, but {lack}; name the export")
+        found = None if is_list or verdict.is_blank else advice(request, Proof.SHOWN)
+        raise found.added_to(refusal) if found else refusal
     has_no_grid = verdict.reading.kind == Kind.ANCHORS and not verdict.reading.per_cell
     is_last_resort = (verdict.reading.is_rare or has_no_grid) and verdict.proof == Proof.NONE
     if not verdict.is_blank and (found := advice(request, Proof.LIKELY if is_last_resort else Proof.SHOWN)):

@@ -5,6 +5,7 @@ frame and around their own cells, and neighbouring cells point at the same box.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import IntEnum
 from itertools import product
 
@@ -155,6 +156,17 @@ def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
         yield trial.field("box"), reason
 
 
+def _angles_follow_their_rule(trial: Trial) -> Objections:
+    """A box turns about its cell, so under the wrong rule neighbours part."""
+    reading = trial.reading
+    if reading.kind == Kind.HEADS and "angle" in reading.params and trial.is_a_networks:
+        other = "raw" if reading.params["angle"] == "sigmoid" else "sigmoid"
+        rival = Trial(trial.request, replace(reading, params={**reading.params, "angle": other}))
+        (gap, count), (least, _) = (divergence(one.decoded, one.decoded.objects) for one in (trial, rival))
+        if count >= 2 * _FEW and least < _CONVERGENT and gap > max(1.5 * least, 0.15):
+            yield "angle", f"neighbouring cells agree on an object's box only with angle={other!r}"
+
+
 def _neighbours_agree(trial: Trial) -> Objections:
     if trial.reading.kind == Kind.HEADS and trial.is_a_networks:
         gap, count = divergence(trial.decoded, trial.decoded.objects)
@@ -211,6 +223,7 @@ RULES: tuple[Callable[[Trial], Objections], ...] = (
     _boxes_are_boxes,
     _boxes_lie_in_the_frame,
     _boxes_lie_on_their_cells,
+    _angles_follow_their_rule,
     _neighbours_agree,
     _levels_agree,
     _selected_boxes_differ,

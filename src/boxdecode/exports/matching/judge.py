@@ -12,6 +12,8 @@ from boxdecode.exports.reading import Reading, Request
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a sample shows about one reading."""
+
     reading: Reading
     objection: BoxDecodeError | None = None
     rules_passed: int = 0  # before the objection

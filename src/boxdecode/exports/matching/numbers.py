@@ -119,7 +119,9 @@ def _angles_are_radians(trial: Trial) -> Objections:
     if trial.reading.choices.get("angle") == "raw":
         angles = np.abs(trial.values("angle"))
         is_a_class = trial.is_a_networks and np.percentile(angles, 90) < 0.01
-        if is_a_class or (trial.reading.kind != Kind.HEADS and angles.max(initial=0) > 7):
+        if (is_a_class and not trial.request.options.num_classes) or (
+            trial.reading.kind != Kind.HEADS and angles.max(initial=0) > 7
+        ):
             yield trial.field("angle"), "it is read as holding angles in radians, but they are other numbers"
 
 
@@ -182,6 +184,9 @@ def _classes_are_classes(trial: Trial) -> Objections:
     is_restless = np.median(others) > 0.05 and np.median(first) < np.median(classes[:, 1:]) / 10
     if is_restless and not trial.request.options.num_classes:
         yield field, "its first class behaves as an objectness does"
+    never_rests = np.percentile(classes[:, -1], 10) > max(0.02, 10 * np.median(classes[:, :-1].max(axis=1)))
+    if never_rests and not trial.request.options.num_classes:
+        yield field, "its last class never rests, so it may be an angle; state the task or num_classes"
     if first.any() and np.array_equal(first, others):
         yield field, "its first class only repeats the best of the others"
     if classes.shape[1] == 2 and not (others % 1).any() and len(np.unique(first)) > 256:
