@@ -336,7 +336,7 @@ def decode(arrays, params):
         group = 0 if params.class_agnostic else label
         if params.task == "oriented":
             turned, low, high = turn(heads[index], params, y, x, low, high, size)
-            if not np.isfinite(turned).all():
+            if not (np.isfinite(turned).all() and np.abs(turned[:4]).sum() < 2**30):
                 continue
             seen.append((group, turned))
             others = [box for other, box in seen[:-1] if other == group]

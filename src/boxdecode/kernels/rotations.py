@@ -16,6 +16,7 @@ from boxdecode.kernels.mathematics import HALF, ZERO, sigmoid
 from boxdecode.kernels.sites import prior_of, read_at
 
 _PI, _QUARTER, _EPSILON = ZERO + math.pi, ZERO + 0.25, 1e-7
+_REACH = 2.0**30  # No valid box comes near it, and within it no transform overflows.
 _LEAST_EXPONENT = 1023 + LEAST_SPREAD_POWER
 
 
@@ -110,7 +111,7 @@ def orient(state: Rotations, job: Job, site: Site, slot: int) -> bool:
         column, row, _, _ = prior_of(head, site)
         u, v = x - column * head.x_stride, y - row * head.y_stride
         x, y = column * head.x_stride + (u * cos - v * sin), row * head.y_stride + (u * sin + v * cos)
-    if not math.isfinite(x + y + width + height + cos):
+    if not abs(x) + abs(y) + abs(width) + abs(height) + abs(cos) < _REACH:  # NaN fails too.
         return False
     if state.limit > 0:
         box, along, beside = state.seen[state.count], width * (width / 12), height * (height / 12)

@@ -118,7 +118,8 @@ def _class_ids_are_whole(trial: Trial) -> Objections:
 def _angles_are_radians(trial: Trial) -> Objections:
     if trial.reading.choices.get("angle") == "raw":
         angles = np.abs(trial.values("angle"))
-        is_a_class = trial.is_a_networks and np.percentile(angles, 90) < 0.01
+        # A class rests at 0, and a background at 1.
+        is_a_class = trial.is_a_networks and np.percentile(np.minimum(angles, abs(angles - 1)), 90) < 0.01
         if (is_a_class and not trial.request.options.num_classes) or (
             trial.reading.kind != Kind.HEADS and angles.max(initial=0) > 7
         ):
