@@ -16,6 +16,7 @@ from boxdecode.kernels.mathematics import HALF, ZERO, sigmoid
 from boxdecode.kernels.sites import prior_of, read_at
 
 _PI, _QUARTER, _EPSILON = ZERO + math.pi, ZERO + 0.25, 1e-7
+_UNIFORM = 1 / 12  # the variance of a side of length 1
 _REACH = 2.0**30  # No valid box comes near it, and within it no transform overflows.
 _LEAST_EXPONENT = 1023 + LEAST_SPREAD_POWER
 
@@ -114,10 +115,10 @@ def orient(state: Rotations, job: Job, site: Site, slot: int) -> bool:
     if not abs(x) + abs(y) + abs(width) + abs(height) + abs(cos) < _REACH:  # NaN fails too.
         return False
     if state.limit > 0:
-        box, along, beside = state.seen[state.count], width * (width / 12), height * (height / 12)
+        box, along, beside = state.seen[state.count], width * (width * _UNIFORM), height * (height * _UNIFORM)
         box.x, box.y, box.label = x, y, 0 if job.class_agnostic else site.label
         box.xx, box.yy = along * cos * cos + beside * sin * sin, along * sin * sin + beside * cos * cos
-        box.xy, box.root = (along - beside) * cos * sin, math.sqrt(along * beside)
+        box.xy, box.root = (along - beside) * cos * sin, abs(width * (height * _UNIFORM))
         if not _admit(state, box):
             return False
     across, down = job.x_axis, job.y_axis
