@@ -101,6 +101,7 @@ class Canvas(ctypes.Structure):
 
 # A Gaussian's spread is the sum of its variances. Spreads of one size lie within a factor of 4.
 SPREAD_SIZES, LEAST_SPREAD_POWER = 32, -8
+PROBIOU_EPSILON = 1e-7
 
 
 @struct

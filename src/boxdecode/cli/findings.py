@@ -76,7 +76,7 @@ def take_census(build: Callable[..., Decoder], tensors: Mapping[Any, Array]) -> 
     passed = len(without_nms(max_detections=room)(tensors, image_size=size))
     best = without_nms(max_detections=1, confidence=0)(tensors, image_size=size)
     return Census(
-        anchors=sum(level.anchor_count for level in plan.recipe.levels),
+        anchors=plan.recipe.anchor_count,
         threshold=plan.params.detection_threshold,
         passed=passed,
         is_capped=passed == room,

@@ -10,7 +10,7 @@ from boxdecode.checks import Size
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.decoder.worker import Setup
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.intake import Arrays, Joining, Padding
+from boxdecode.exports.intake import Arrays
 from boxdecode.exports.matching.advice import differences
 from boxdecode.exports.matching.choose import Choice, Knowledge, Progress, choose, choose_again
 from boxdecode.exports.matching.trial import SURE
@@ -169,7 +169,7 @@ def _without_leading_ones(shape: Sequence[int]) -> list[int]:
 def _check_same_model(request: Request, first: WorkerPool) -> None:
     """Only another input size changes a tensor's shape, and nothing changes its dtype."""
     planned_size = first.plan.params.model_input_size
-    if isinstance(first.setup.intake, Joining | Padding):
+    if first.setup.rows_vary:
         return
     for output, slot in zip(request.given, first.setup.wiring.inputs, strict=False):
         if output is None or not slot.is_used:

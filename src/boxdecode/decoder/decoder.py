@@ -9,7 +9,6 @@ from boxdecode.checks import Size
 from boxdecode.decoder.case import Case, read_case
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.intake import Joining, Padding
 from boxdecode.exports.matching.choose import Progress
 from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
 from boxdecode.exports.reading import Request
@@ -161,7 +160,7 @@ class Decoder:
         if len(stated) != 1:
             raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
         (name, values), arrays = stated[0], self._as_arrays(self._in_order(outputs))
-        if self._first and isinstance(self._first.pool.setup.intake, Joining | Padding):
+        if self._first and self._first.pool.setup.rows_vary:
             raise BoxDecodeError(
                 "outputs", "their rows vary, so no axis is the frame; decode one frame at a time"
             )

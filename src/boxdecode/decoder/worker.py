@@ -39,6 +39,10 @@ class Setup:
     ending: Ending | None = None
     is_in_image_pixels: bool = False
 
+    @property
+    def rows_vary(self) -> bool:
+        return self.intake is not None and self.intake.rows_vary
+
 
 class Worker(Engine):
     """An engine for one thread of a `Decoder`."""

@@ -26,6 +26,8 @@ def room_for(rows: int) -> int:
 class Intake:
     """Each thread has a copy of its own."""
 
+    rows_vary = True  # from frame to frame, so that the outputs have no fixed shapes
+
     def take(self, arrays: Arrays) -> tuple[Arrays, int] | None:
         """The tensors to decode and how many rows were given, or None if these are not like the sample."""
         raise NotImplementedError
@@ -99,6 +101,7 @@ class Labelling(Intake):
     """Adds the class ids that a tensor with a plane for each class leaves unsaid."""
 
     class_ids: Array
+    rows_vary = False
 
     def take(self, arrays: Arrays) -> tuple[Arrays, int] | None:
         return (*arrays, self.class_ids), self.class_ids.size

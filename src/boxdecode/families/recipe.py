@@ -74,6 +74,10 @@ class Recipe:
     activation: ScoreActivation | None = None
     iou: float | None = None
 
+    @property
+    def anchor_count(self) -> int:
+        return sum(level.anchor_count for level in self.levels)
+
 
 @dataclass(frozen=True)
 class Family:

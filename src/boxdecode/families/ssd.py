@@ -80,9 +80,9 @@ def _prepare(params: Params, heads: Sequence[Roles]) -> Recipe:
         background=0,
         columns=columns,
         variances=variances,
+        clamp=params.clamp or (published.clamp if published else math.inf),
         keypoint_rule=KeypointRule(gain=variances[0]),
     )
-    recipe = replace(recipe, clamp=params.clamp or (published.clamp if published else math.inf))
     return replace(recipe, activation=published.activation, iou=published.iou) if published else recipe
 
 

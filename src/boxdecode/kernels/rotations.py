@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from boxdecode.abi.job import Job, Site
-from boxdecode.abi.stages import LEAST_SPREAD_POWER, SPREAD_SIZES, Gaussian, Rotations
+from boxdecode.abi.stages import LEAST_SPREAD_POWER, PROBIOU_EPSILON, SPREAD_SIZES, Gaussian, Rotations
 from boxdecode.jit.compiler import fused, kernel
 from boxdecode.jit.vectors import fill_bytes, store, vector_of, view
 from boxdecode.kernels.mathematics import HALF, ZERO, sigmoid
 from boxdecode.kernels.sites import prior_of, read_at
 
-_PI, _QUARTER, _EPSILON = ZERO + math.pi, ZERO + 0.25, 1e-7
+_PI, _QUARTER = ZERO + math.pi, ZERO + 0.25
 _UNIFORM = 1 / 12  # the variance of a side of length 1
 _REACH = 2.0**30  # No valid box comes near it, and within it no transform overflows.
 _LEAST_EXPONENT = 1023 + LEAST_SPREAD_POWER
@@ -45,10 +45,10 @@ def _overlap(state: Rotations, one: Gaussian, other: Gaussian) -> bool:
     x, y = one.x - other.x, one.y - other.y
     xx, yy, xy = one.xx + other.xx, one.yy + other.yy, one.xy + other.xy
     determinant, apart = xx * yy - xy * xy, xx * y * y + yy * x * x - 2 * xy * x * y
-    if one.label != other.label or apart > 4.001 * state.limit * (determinant + _EPSILON):
+    if one.label != other.label or apart > 4.001 * state.limit * (determinant + PROBIOU_EPSILON):
         return False
-    unlikeness = determinant / (4 * one.root * other.root + _EPSILON) + _EPSILON
-    first = apart / (determinant + _EPSILON) / 4
+    unlikeness = determinant / (4 * one.root * other.root + PROBIOU_EPSILON) + PROBIOU_EPSILON
+    first = apart / (determinant + PROBIOU_EPSILON) / 4
     # The log of a number is at most 1 less than it.
     return first + (unlikeness - 1) / 2 < state.limit or first + math.log(unlikeness) / 2 < state.limit
 

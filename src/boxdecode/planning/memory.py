@@ -16,13 +16,13 @@ def suppressor_capacity(params: Params, recipe: Recipe) -> int:
     if params.nms_iou_threshold is None:
         return 0
     if params.rcnn_per_level_topk:
-        return sum(level.anchor_count for level in recipe.levels)
+        return recipe.anchor_count
     return params.max_detections
 
 
 def scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
     """An upper bound on what a context reserves."""
-    anchors = sum(level.anchor_count for level in recipe.levels)
+    anchors = recipe.anchor_count
     for_anchors = (32 + 8 * params.multi_label) * anchors  # keys twice, a peak, a label; a heap entry
     for_tiles = 12 * sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
     for_ports = sum(4096 + 40 * port.channels + 24 * port.grid[1] for port in ports)

@@ -274,8 +274,9 @@ class Detections:
         if self.keypoints is not None:
             for record, points in zip(records, self.keypoints, strict=True):
                 record["keypoints"] = points.ravel().tolist()
-        for record, corners in zip(records, () if self.corners is None else self.corners, strict=False):
-            record["segmentation"] = [corners.ravel().tolist()]
+        if (corners := self.corners) is not None:
+            for record, polygon in zip(records, corners, strict=True):
+                record["segmentation"] = [polygon.ravel().tolist()]
         for record, crop in zip(records, self.mask_crops(), strict=False):
             record["segmentation"] = coco.run_lengths(crop, self.image_size)
         return records

@@ -10,7 +10,7 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.abi.spans import blank_span, span
-from boxdecode.abi.stages import LEAST_SPREAD_POWER, SPREAD_SIZES, Gaussian, Rotations
+from boxdecode.abi.stages import LEAST_SPREAD_POWER, PROBIOU_EPSILON, SPREAD_SIZES, Gaussian, Rotations
 from boxdecode.enums import Mode, Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import Recipe, refuse_on_device
@@ -21,15 +21,14 @@ from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
 _DEVICE_CLASSES = 256  # for YOLO26
-_EPSILON = 1e-7
 _MOST_CHAINS = 2**13
 ANGLE_DOUBT = "YOLO26's heads come with the angle before a sigmoid or in raw radians; give 'sigmoid' or 'raw'"
 
 
 def _distance_limit(iou: Any) -> float:
     """ProbIoU is `1 - sqrt(1 - exp(-distance) + epsilon)`, and no distance is under epsilon."""
-    limit = 0 if iou is None else -math.log(1 + _EPSILON - (1 - iou) ** 2)
-    return limit if limit > _EPSILON else 0
+    limit = 0 if iou is None else -math.log(1 + PROBIOU_EPSILON - (1 - iou) ** 2)
+    return limit if limit > PROBIOU_EPSILON else 0
 
 
 class Oriented(TaskPlan):
@@ -54,10 +53,10 @@ class Oriented(TaskPlan):
             params = replace(params, nms_iou_threshold=None, multi_label=True)
         elif params.profile == Profile.YOLO26_V1 and not params.angle:
             raise BoxDecodeError("angle", ANGLE_DOUBT)
-        if size := params.original_image_size or (params.transform and params.transform.image_size):
-            self.check_transform(
-                params.transform or Transform.fit(size, params.model_input_size, str(params.resize))
-            )
+        if params.transform:
+            self.check_transform(params.transform)
+        elif size := params.original_image_size:
+            self.check_transform(Transform.fit(size, params.model_input_size, str(params.resize)))
         return replace(
             params, angle=params.angle or ("sigmoid" if params.profile == Profile.YOLO_DFL_V1 else "raw")
         )
@@ -79,8 +78,7 @@ class Oriented(TaskPlan):
     def _candidates(self, recipe: Recipe) -> int:
         """The most that NMS may see."""
         labels = self.params.num_classes if self.params.multi_label else 1
-        anchors = sum(level.anchor_count for level in recipe.levels)
-        return 0 if self.params.nms_iou_threshold is None else anchors * labels
+        return 0 if self.params.nms_iou_threshold is None else recipe.anchor_count * labels
 
     def scratch_bytes(self, recipe: Recipe) -> int:
         return ctypes.sizeof(Gaussian) * self._candidates(recipe) + 4 * _MOST_CHAINS

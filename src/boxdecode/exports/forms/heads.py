@@ -179,7 +179,8 @@ class Heads(Form):
             choices = choices | {"end2end": bool(options.end2end), "cell_offset": options.cell_offset}
             params |= _distance_params(bins, bool(options.end2end), _POINTS in self._declared)
             if "angle" in levels[0]:
-                rules = [options.angle] if options.angle else ["sigmoid", "raw"][: 1 + (bins == 1)]
+                usual = ["sigmoid", "raw"] if profile == Profile.YOLO26_V1 else ["sigmoid"]
+                rules = [options.angle] if options.angle else usual
                 angles = [{"angle": rule} for rule in rules]
                 doubt = doubt or (BoxDecodeError("angle", ANGLE_DOUBT) if len(rules) > 1 else None)
             params["has_best_score"] = "best" in levels[0]

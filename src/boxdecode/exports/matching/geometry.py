@@ -101,7 +101,7 @@ def _offsets_from_cells(trial: Trial) -> Array | None:
 
 def _there_is_background(trial: Trial) -> Objections:
     decoded, kind = trial.decoded, trial.reading.kind
-    anchors = sum(level.anchor_count for level in decoded.plan.recipe.levels)
+    anchors = decoded.plan.recipe.anchor_count
     # In a crowd, every row that belongs to no cell may see something, though not surely.
     has_cells = kind == Kind.HEADS or trial.reading.per_cell
     seeing = decoded.objects if has_cells else np.count_nonzero(decoded.scores >= 0.5)

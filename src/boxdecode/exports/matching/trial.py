@@ -167,7 +167,7 @@ class Trial:
     @cached_property
     def decoded(self) -> Decoded:
         plan, wiring = plan_reading(self.request, self.reading, _EVERY_ANCHOR)
-        anchors = min(sum(level.anchor_count for level in plan.recipe.levels), CAPACITY_LIMIT)
+        anchors = min(plan.recipe.anchor_count, CAPACITY_LIMIT)
         # Keypoints are published for the leaders alone, and masks not at all.
         specs = [
             replace(spec, shape=(anchors, *spec.shape[1:])) if len(spec.shape) < 3 else spec
