@@ -38,7 +38,7 @@ def test_the_examples_of_each_page(page, tmp_path, monkeypatch):
         elif language == "toml":
             Path(code.split()[1]).write_text(code)
         for line in code.splitlines():
-            if line.startswith("boxdecode ") and not line.startswith("boxdecode warm"):
+            if line.startswith("boxdecode "):
                 assert main(shlex.split(line, comments=True)[1:]) == 0, line
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import boxdecode
-from tests.support.shared import ROOT
 
 # The smallest kernel, which calls a helper in its own file and one in another.
 PROBE = """
@@ -87,19 +86,3 @@ boxdecode.cli.main(["run", "--help"])
 print({"numpy", "numba", "rich"} & set(sys.modules))
 """
     assert install.run(code).endswith("set()")
-
-
-def test_after_warm_no_plan_compiles():
-    code = """
-import numpy, boxdecode as bd
-from boxdecode.cli import main
-from boxdecode.jit import compiler
-from tests.support.scenarios import CASES, random_scenario
-main(["warm", "--dtype", "int8", "--dtype", "bfloat16"])
-compiler.compiled, rng = None, numpy.random.default_rng(0)
-for case in CASES * 3:
-    random_scenario(rng, *case, ["int8", "bfloat16"]).execute()
-print(bd.nms([[0, 0, 1, 1]], [1]))
-"""
-    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert result.stdout.endswith("[0]\n"), result.stderr

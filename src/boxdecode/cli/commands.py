@@ -7,9 +7,6 @@ import click
 
 from boxdecode.cli.flags import FILE, FOLDER, NEW_FILE, capture_flags, decoder_flags, pixels_flag, size
 
-_DTYPES = ("int8", "uint8", "int16", "uint16", "bfloat16", "float16", "float32")
-_DTYPE = click.Choice(_DTYPES)
-
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="boxdecode")
@@ -57,20 +54,3 @@ def inspect(**arguments: Any) -> int:
     from boxdecode.cli.inspect_command import inspect_files
 
     return inspect_files(**arguments)
-
-
-@boxdecode.command()
-@click.option("--dtype", "dtypes", multiple=True, type=_DTYPE, help="Only these.  [default: all]")
-def warm(dtypes: tuple[str, ...]) -> None:
-    """Compile every kernel into the cache, as when building a device image."""
-    from boxdecode.cli.report import with_progress
-    from boxdecode.jit.cache import writable_folder
-    from boxdecode.kernel_table import kernel_variants, load_kernel
-
-    folder = writable_folder()
-    if folder is None:
-        raise click.ClickException("no cache folder can be written; set NUMBA_CACHE_DIR to one of your own")
-    steps = kernel_variants(dtypes or _DTYPES)
-    for step in with_progress(steps, "Compiling"):
-        load_kernel(*step)
-    click.echo(f"{len(steps)} kernels are ready, and cached in {folder}")
