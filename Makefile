@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint bench
+.PHONY: example test lint bench wheels
 
 example: .venv/with-onnx
 	$(BIN)/boxdecode decode examples/coffee_yolov8n_int8.npz --image examples/coffee.png --draw detections.png
@@ -17,6 +17,11 @@ lint: .venv/with-lint
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+wheels: .venv/with-build .venv/with-cross
+	$(BIN)/hatchling build --target sdist
+	for platform in $$($(BIN)/python -m boxdecode.jit.platforms); do \
+		BOXDECODE_PLATFORM=$$platform $(BIN)/hatchling build --target wheel || exit; done
 
 .venv/with-%: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv

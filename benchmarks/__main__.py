@@ -9,7 +9,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
 import cv2
 
-from benchmarks import exports, families, forms, heads, oriented, process, suppression, sweep
+from benchmarks import exports, families, forms, heads, oriented, process, start_up, suppression, sweep
 from benchmarks.chart import draw_chart
 from benchmarks.race import run
 
@@ -27,6 +27,7 @@ SUITES = {
     "storage": sweep.storage,
     "shapes": sweep.shapes,
     "cold": sweep.cold,
+    "start-up": start_up.report,
     "process": process.report,
 }
 

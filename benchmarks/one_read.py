@@ -3,16 +3,16 @@
 import ctypes
 from functools import cache
 
+import numba
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from boxdecode.jit.compiler import compiled, kernel
+import boxdecode.jit.compiler  # noqa: F401 (It teaches Numba our types.)
 from boxdecode.jit.vectors import bytes_at, fold_max, larger, load, view
 
 LINE = 64
 
 
-@kernel
 def _largest_byte(table: int, count: int) -> int:
     runs = view(bytes_at(table, 16 * count), np.int64)
     best = load(bytes_at(runs[0], LINE), 0, 64)
@@ -27,7 +27,8 @@ def _largest_byte(table: int, count: int) -> int:
 
 @cache
 def _reader():
-    return compiled(_largest_byte, (), is_entry=True, holds_gil=False)
+    """Compiled for this very CPU, and called without Numba's dispatch."""
+    return numba.njit(nogil=True)(_largest_byte).compile("int64(int64, int64)")
 
 
 def _runs(array, marks):

@@ -1,6 +1,5 @@
-"""What has no peer to race: start-up, the commands, threads, and growth with the input."""
+"""What has no peer to race: the commands, threads, and growth with the input."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,26 +20,10 @@ from tests.support.boxes import BOX_SETS
 from tests.support.shared import ROOT, capture, heads_of, shared_path
 
 
-def _seconds(*arguments, cache=None):
-    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+def _seconds(*arguments):
     start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "boxdecode", *arguments], env=environment, check=True, capture_output=True
-    )
+    subprocess.run([sys.executable, "-m", "boxdecode", *arguments], check=True, capture_output=True)
     return time.perf_counter() - start
-
-
-def _start_up():
-    yield "--help", f"{min(_seconds('--help') for _ in range(3)):.2f} s"
-    photo = ROOT / "examples/coffee.png"
-    for name, arguments in {
-        "decode, INT8 detection": ["decode", ROOT / "examples/coffee_yolov8n_int8.npz"],
-        "run, segmentation": ["run", shared_path("models/yolo26n-seg_end2end.onnx"), photo],
-        "warm": ["warm"],
-    }.items():
-        with tempfile.TemporaryDirectory() as cache:
-            first, second = (_seconds(*arguments, cache=cache) for _ in range(2))
-        yield name, f"{first:.1f} s with no cache, {second:.2f} s with one"
 
 
 def _photos():
@@ -109,7 +92,7 @@ def _growth():
 
 
 def report():
-    for measure in (_threads, _growth, _start_up, _photos):
+    for measure in (_threads, _growth, _photos):
         for name, figure in measure():
             print(f"{name}: {figure}", flush=True)
     return []

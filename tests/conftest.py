@@ -1,5 +1,7 @@
 from hypothesis import HealthCheck, Phase, settings
 
+from boxdecode.kernel_table import load_kernel
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -10,3 +12,5 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+load_kernel("bind")  # After an edit, this rebuilds the kernels once, before any worker or test starts.

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from boxdecode.tensors.spec import TensorSpec as TensorSpec
     from boxdecode.transform import Transform as Transform
 
-# Loaded on first use, so that `boxdecode --help` does not wait for NumPy and Numba.
+# Loaded on first use, so that `boxdecode --help` does not wait for NumPy.
 _MODULES = {
     "engine.context": ["ExecutionContext"],
     "decoder.decoder": ["Decoder"],

@@ -1,40 +1,34 @@
 """The one table of kernels. Python reaches them only by these names."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from functools import cache
-from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxdecode.abi.scanning import Storage
+from boxdecode.library import builtin_function, function_address
 
-Constants = tuple[Any, ...]
+Constants = tuple[Hashable, ...]
 
-
-def _storages(dtypes: Iterable[str]) -> Iterator[Constants]:
-    for dtype in dtypes:
-        yield from {(Storage(dtype),), (Storage(dtype, byte_planes=Storage(dtype).size == 2),)}
-
-
-def _storages_and_ids(dtypes: Iterable[str]) -> Iterator[Constants]:
-    return _storages([*dtypes, "int32", "int64", "uint32", "uint64"])
-
-
-def _storages_and_sums(dtypes: Iterable[str]) -> Iterator[Constants]:
-    """With whether the sums are integers."""
-    for (storage,) in _storages(dtypes):
-        yield from {(storage, False), (storage, storage.size == 1)}
+_STORAGES = [Storage(dtype) for dtype in ("int8", "uint8", "float32")]
+_STORAGES += [
+    Storage(dtype, byte_planes)
+    for dtype in ("int16", "uint16", "bfloat16", "float16")
+    for byte_planes in (False, True)
+]
+_SCANNED = [(storage,) for storage in _STORAGES]
+_READ = _SCANNED + [(Storage(dtype),) for dtype in ("int32", "int64", "uint32", "uint64")]
+# With whether the sums are integers.
+_SUMMED: list[Constants] = [(storage, False) for storage in _STORAGES]
+_SUMMED += [(storage, True) for storage in _STORAGES if storage.size == 1]
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     """A function in `boxdecode.kernels`: an entry, which Python calls, or a routine, which kernels do."""
 
     module: str
     is_entry: bool = False
     holds_gil: bool = False  # because it reads Python's objects
-    # The constants that it is compiled for, given the dtypes of the ports.
-    variants: Callable[[Iterable[str]], Iterable[Constants]] = lambda _dtypes: [()]
+    variants: Sequence[Constants] = ((),)  # the values of its last parameters that it is compiled for
 
 
 _FORMULAS = """distributions distributions_of_any_length distances anchor_multiples deltas
@@ -42,8 +36,8 @@ centre_and_size corners corner_and_size centre_and_size_logits"""
 KERNELS = {
     "bind": Kernel("bind", is_entry=True, holds_gil=True),
     "select": Kernel("select", is_entry=True),
-    "scan": Kernel("scan", variants=_storages),
-    "read": Kernel("read", variants=_storages_and_ids),
+    "scan": Kernel("scan", variants=_SCANNED),
+    "read": Kernel("read", variants=_READ),
     **dict.fromkeys(["rescore", "next_label"], Kernel("scores")),
     **dict.fromkeys(_FORMULAS.split(), Kernel("boxes")),
     "admit": Kernel("nms"),
@@ -52,7 +46,7 @@ KERNELS = {
     "fit_level": Kernel("quotas"),
     "publish_keypoints": Kernel("keypoints", is_entry=True),
     **dict.fromkeys(["publish_masks", "measure_crops", "fill_crops"], Kernel("masks", is_entry=True)),
-    "fill": Kernel("mask_logits", variants=_storages_and_sums),
+    "fill": Kernel("mask_logits", variants=_SUMMED),
     "paint": Kernel("upsample", is_entry=True),
     "begin": Kernel("box_list", is_entry=True, holds_gil=True),
     "finish": Kernel("box_list", is_entry=True),
@@ -60,16 +54,12 @@ KERNELS = {
 }
 
 
+def symbol(name: str, constants: Constants) -> str:
+    return "_".join(["boxdecode", name, *map(str, constants)])
+
+
 @cache
 def load_kernel(name: str, *constants: Hashable) -> Any:
     """An entry as a function that takes each struct by its address; or a routine's address, for a struct."""
-    from boxdecode.jit.compiler import compiled  # Only now is Numba loaded.
-
-    kernel = KERNELS[name]
-    function = getattr(import_module(f"boxdecode.kernels.{kernel.module}"), name)
-    return compiled(function, constants, is_entry=kernel.is_entry, holds_gil=kernel.holds_gil)
-
-
-def kernel_variants(dtypes: Iterable[str]) -> list[tuple[Any, ...]]:
-    """The arguments of `load_kernel` for each kernel that any plan on these dtypes could need."""
-    return [(name, *constants) for name, kernel in KERNELS.items() for constants in kernel.variants(dtypes)]
+    load = builtin_function if KERNELS[name].is_entry else function_address
+    return load(symbol(name, constants))

@@ -76,6 +76,9 @@ class Storage:
     dtype: str
     byte_planes: bool = False
 
+    def __str__(self) -> str:
+        return self.dtype + "_planes" * self.byte_planes
+
     @property
     def raw_dtype(self) -> np.dtype[Any]:
         return np.dtype("int16" if self.dtype in HALF_INFINITIES else self.dtype)

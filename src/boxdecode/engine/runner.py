@@ -1,4 +1,4 @@
-"""One plan's compiled kernels and scratch."""
+"""One plan's kernels and scratch."""
 
 from collections.abc import Callable
 from ctypes import addressof

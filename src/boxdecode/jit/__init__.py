@@ -1,4 +1,4 @@
-"""What the kernels are written in: Numba, plus vectors, structs and a safe disk cache.
+"""What the kernels are written in, and what builds them into libraries. Wheels leave it out.
 
 Nothing here knows about detection.
 """

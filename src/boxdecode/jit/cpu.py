@@ -1,13 +1,16 @@
 """What the kernels are compiled for. It only ever chooses between forms of IR that give the same result."""
 
-import platform
+from llvmlite import ir
 
-from numba.core.registry import cpu_target
+from boxdecode.jit.platforms import target_platform
+from boxdecode.jit.values import BOOL, Value
 
-IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+IS_ARM = target_platform().architecture == "aarch64"
+CONVERTS_FLOAT16 = "converts_float16"
 
 
-def converts_float16() -> bool:
-    """Without such an instruction, LLVM would call a function that the process may not have."""
-    _triple, _name, features = cpu_target.target_context.codegen().magic_tuple()
-    return IS_ARM or {"+f16c", "+avx"} <= set(features.split(","))
+def converts_float16(beside: Value) -> Value:
+    """Variants share their IR, so this is a constant that each defines before it is optimised."""
+    module = beside.builder.module
+    flag = module.globals.get(CONVERTS_FLOAT16) or ir.GlobalVariable(module, ir.IntType(1), CONVERTS_FLOAT16)
+    return Value(beside.builder, beside.builder.load(flag), BOOL).broadcast(beside.lanes)

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba import config, from_dtype, types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.datamodel import default_manager
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 from numba.np.numpy_support import as_dtype
 
+from boxdecode.checkout import IS_CHECKED
 from boxdecode.jit.numba_types import ConstantType, SpanType, VectorType
 from boxdecode.jit.values import Value, llvm_type
 
@@ -39,7 +40,7 @@ class Memory:
 
     def pointer(self, index: Value | int, itemsize: int, items: Value | int = 1) -> Any:
         first = self.size.match(index)[1]
-        if config.BOUNDSCHECK and self.context is not None:
+        if IS_CHECKED and self.context is not None:
             cgutils.do_boundscheck(self.context, self.builder, first.code, (self.size + 1 - items).code)
         return self.builder.gep(self.builder.extract_value(self.code, 0), [(first * itemsize).code])
 

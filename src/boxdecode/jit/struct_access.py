@@ -12,12 +12,12 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
-from numba.extending import NativeValue, lower_builtin, unbox
+from numba.extending import lower_builtin
 from numba.np.numpy_support import as_dtype
 
 from boxdecode.abi.spans import Span
 from boxdecode.jit.inline import Memory
-from boxdecode.jit.numba_types import BYTE_POINTER, ConstantType, RoutineType, SpanType, StructType
+from boxdecode.jit.numba_types import ConstantType, RoutineType, SpanType, StructType
 from boxdecode.jit.values import Value
 
 
@@ -122,8 +122,3 @@ def _call_routine(context: Any, builder: Any, signature: Any, codes: list[Any]) 
     with cgutils.if_unlikely(builder, status.is_error):
         context.call_conv.return_status_propagate(builder, status)
     return result
-
-
-@unbox(StructType)  # type: ignore[untyped-decorator]
-def _unbox_address(_kind: Any, address: Any, unboxer: Any) -> Any:
-    return NativeValue(unboxer.builder.bitcast(unboxer.pyapi.long_as_voidptr(address), BYTE_POINTER))

@@ -4,40 +4,38 @@ from typing import Any
 
 import numpy as np
 
+from boxdecode.abi import interpreter as at
+from boxdecode.jit.entries import interpreter_field
 from boxdecode.jit.inline import inline
 from boxdecode.jit.vectors import bytes_at, where
 
-# Offsets in PyObject, PyTupleObject, PyArrayObject and PyArray_Descr.
-_HEADER = object.__basicsize__
-_TYPE, _LENGTH, _ITEMS = _HEADER - 8, _HEADER, tuple.__basicsize__
-_DATA, _NDIM, _SHAPE, _STRIDES, _DESCR, _FLAGS = (_HEADER + 8 * slot for slot in (0, 1, 2, 3, 5, 6))
-_SCALAR_TYPE, _BYTE_ORDER = _HEADER, _HEADER + 10
-_CONTIGUOUS, _WRITEABLE, _BIG_ENDIAN = 0x1, 0x400, ord(">")
 
-
-@inline
 def _word(address: Any) -> Any:
     return bytes_at(address, 8).load(0, 0, np.int64)
 
 
+def _field(item: Any, offset: int) -> Any:
+    return _word(item + interpreter_field(item.builder, "header") + offset)
+
+
 @inline
 def type_of(item: int) -> Any:
-    return _word(item + _TYPE)
+    return _field(item, at.TYPE)
 
 
 @inline
 def tuple_length(items: int) -> Any:
-    return _word(items + _LENGTH)
+    return _field(items, at.LENGTH)
 
 
 @inline
-def tuple_item(items: int, index: int) -> Any:
-    return _word(items + _ITEMS + 8 * index)
+def tuple_item(items: Any, index: int) -> Any:
+    return _word(items + interpreter_field(items.builder, "first_item") + 8 * index)
 
 
 @inline
 def data_address(array: int) -> Any:
-    return _word(array + _DATA)
+    return _field(array, at.DATA)
 
 
 @inline
@@ -48,31 +46,31 @@ def array_bytes(array: int, size: int) -> Any:
 
 @inline
 def rank(array: int) -> Any:
-    return _word(array + _NDIM) & 0xFFFFFFFF
+    return _field(array, at.NDIM) & 0xFFFFFFFF
 
 
 @inline
 def length(array: int, axis: int) -> Any:
-    return _word(_word(array + _SHAPE) + 8 * axis)
+    return _word(_field(array, at.SHAPE) + 8 * axis)
 
 
 @inline
 def stride(array: int, axis: int) -> Any:
-    return _word(_word(array + _STRIDES) + 8 * axis)
+    return _word(_field(array, at.STRIDES) + 8 * axis)
 
 
 @inline
 def scalar_type(array: int) -> Any:
     """The id of the dtype's `type`; or -1, which is no type's, if the bytes are swapped."""
-    descr = _word(array + _DESCR)
-    return where(_word(descr + _BYTE_ORDER) & 0xFF == _BIG_ENDIAN, -1, _word(descr + _SCALAR_TYPE))
+    descr = _field(array, at.DESCR)
+    return where(_field(descr, at.BYTE_ORDER) & 0xFF == at.BIG_ENDIAN, -1, _field(descr, at.SCALAR_TYPE))
 
 
 @inline
 def is_contiguous(array: int) -> Any:
-    return _word(array + _FLAGS) & _CONTIGUOUS > 0
+    return _field(array, at.FLAGS) & at.CONTIGUOUS > 0
 
 
 @inline
 def is_writeable(array: int) -> Any:
-    return _word(array + _FLAGS) & _WRITEABLE > 0
+    return _field(array, at.FLAGS) & at.WRITEABLE > 0

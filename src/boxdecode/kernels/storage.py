@@ -62,15 +62,14 @@ def fetch_quads(
 
 
 def _widen_float16(raw: Vector) -> Vector:
-    if converts_float16():
-        return raw.view(np.float16).astype(np.float32)
-    # By integer steps, since subnormal arithmetic is slow on some CPUs.
+    # Without an instruction for it, by integer steps, since subnormal arithmetic is slow on some CPUs.
     word = raw.astype(np.int32)
     magnitude = word & 0x7FFF
     normal = (magnitude << 13) + (112 << 23)
     normal = where(magnitude >= HALF_INFINITIES["float16"], normal | 0x7F800000, normal)
     subnormal = (magnitude.astype(np.float32) * 2.0**-24).view(np.int32)
-    return (where(magnitude < 0x400, subnormal, normal) | word & -(2**31)).view(np.float32)
+    by_steps = (where(magnitude < 0x400, subnormal, normal) | word & -(2**31)).view(np.float32)
+    return where(converts_float16(raw), raw.view(np.float16).astype(np.float32), by_steps)
 
 
 @inline

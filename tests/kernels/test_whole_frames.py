@@ -1,4 +1,4 @@
-"""A short set for `scripts/test-arm`. Compiling takes most of its time, so it needs few kernels."""
+"""Frames of a real size, which the seeded scenarios are too small to stand for."""
 
 import numpy as np
 import pytest

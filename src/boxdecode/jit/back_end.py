@@ -1,0 +1,55 @@
+"""LLVM IR to machine code for one variant of one platform."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from boxdecode.abi.interpreter import SYMBOL
+from boxdecode.cpus import Variant
+from boxdecode.jit.cpu import CONVERTS_FLOAT16, IS_ARM
+from boxdecode.jit.entries import INTERPRETER
+from boxdecode.jit.platforms import target_platform
+
+_LLVM_NAMES = {"SSE41": "sse4.1", "SSE42": "sse4.2", "FMA3": "fma", "ASIMDDP": "dotprod"}
+
+
+@cache
+def _machine(variant: Variant) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    features = ",".join(f"+{_LLVM_NAMES.get(name, name.lower())}" for name in variant.extensions)
+    return llvm.Target.from_triple(target_platform().triple).create_target_machine(
+        cpu="generic", features=features, opt=3, reloc="pic", codemodel="small"
+    )
+
+
+def _aimed(module: Any, machine: Any) -> Any:
+    module.triple, module.data_layout = target_platform().triple, str(machine.target_data)
+    return module
+
+
+def _emitted(module: Any, machine: Any) -> bytes:
+    for item in (*module.functions, *module.global_variables):
+        if target_platform().is_windows and not item.is_declaration and item.linkage.name == "external":
+            item.storage_class = "dllexport"
+    module.verify()
+    return bytes(machine.emit_object(module))
+
+
+def kernel_object(bitcode: bytes, variant: Variant) -> bytes:
+    machine, converts = _machine(variant), IS_ARM or "F16C" in variant.extensions
+    module = _aimed(llvm.parse_bitcode(bitcode), machine)
+    flag = f"@{CONVERTS_FLOAT16} = linkonce_odr constant i1 {int(converts)}"
+    module.link_in(_aimed(llvm.parse_assembly(flag), machine))
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization, options.slp_vectorization = True, False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return _emitted(module, machine)
+
+
+def interpreter_object(variant: Variant) -> bytes:
+    """The room that the loader fills with an `Interpreter`."""
+    module = llvm.parse_assembly(f"@{SYMBOL} = global {INTERPRETER} zeroinitializer")
+    return _emitted(_aimed(module, _machine(variant)), _machine(variant))

@@ -1,0 +1,59 @@
+"""The platforms that the kernels can be built for, and how each is linked. It needs no other package."""
+
+import os
+import platform
+import shutil
+import sys
+from typing import NamedTuple
+
+from boxdecode.cpus import architecture
+
+
+class Platform(NamedTuple):
+    triple: str  # as LLVM names it
+    zig_target: str
+    wheel_tag: str
+
+    @property
+    def architecture(self) -> str:
+        return architecture(self.triple.split("-")[0])
+
+    @property
+    def is_windows(self) -> bool:
+        return "windows" in self.triple
+
+
+PLATFORMS = {
+    "linux-x86_64": Platform("x86_64-unknown-linux-gnu", "x86_64-linux-gnu.2.28", "manylinux_2_28_x86_64"),
+    "linux-aarch64": Platform(
+        "aarch64-unknown-linux-gnu", "aarch64-linux-gnu.2.28", "manylinux_2_28_aarch64"
+    ),
+    "macos-x86_64": Platform("x86_64-apple-macosx11.0", "x86_64-macos.11.0", "macosx_11_0_x86_64"),
+    "macos-aarch64": Platform("arm64-apple-macosx11.0", "aarch64-macos.11.0", "macosx_11_0_arm64"),
+    "windows-x86_64": Platform("x86_64-w64-windows-gnu", "x86_64-windows-gnu", "win_amd64"),
+}
+REQUESTED = os.environ.get("BOXDECODE_PLATFORM", "")
+
+
+def target_platform() -> Platform:
+    system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+    name = REQUESTED or f"{system}-{architecture(platform.machine())}"
+    if name not in PLATFORMS:
+        raise ValueError(f"boxdecode cannot be built for {name}, only for {', '.join(PLATFORMS)}")
+    return PLATFORMS[name]
+
+
+def links_with_zig() -> bool:
+    """Zig links for any platform, but it is 400 MB. So a build for this machine uses its own linker."""
+    return bool(REQUESTED) or sys.platform != "linux" or not shutil.which("cc")
+
+
+def linker() -> list[str]:
+    target = target_platform()
+    if not links_with_zig():
+        return ["cc", "-shared", "-s", "-Wl,-z,defs"]
+    return [sys.executable, "-m", "ziglang", "cc", "-target", target.zig_target, "-shared", "-s"]
+
+
+if __name__ == "__main__":
+    print(*PLATFORMS)
