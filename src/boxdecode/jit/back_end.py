@@ -50,6 +50,8 @@ def kernel_object(bitcode: bytes, variant: Variant) -> bytes:
 
 
 def interpreter_object(variant: Variant) -> bytes:
-    """The room that the loader fills with an `Interpreter`."""
-    module = llvm.parse_assembly(f"@{SYMBOL} = global {INTERPRETER} zeroinitializer")
+    """The room that the loader fills with an `Interpreter`, and a mark that Windows wants of code with floats."""
+    module = llvm.parse_assembly(
+        f"@{SYMBOL} = global {INTERPRETER} zeroinitializer\n@_fltused = global i32 0"
+    )
     return _emitted(_aimed(module, _machine(variant)), _machine(variant))

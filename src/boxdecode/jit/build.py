@@ -13,7 +13,7 @@ from boxdecode.checkout import BUILT, digest
 from boxdecode.cpus import VARIANTS, Variant
 from boxdecode.jit.back_end import interpreter_object, kernel_object
 from boxdecode.jit.front_end import kernel_bitcode
-from boxdecode.jit.platforms import linker, target_platform
+from boxdecode.jit.platforms import link_command, target_platform
 from boxdecode.kernel_table import KERNELS, Constants, symbol
 
 _TARGET = target_platform()
@@ -54,8 +54,8 @@ def _link(objects: tuple[Path, ...], variant: Variant, work: Path) -> Path:
     (work / "interpreter.o").write_bytes(interpreter_object(variant))
     library = work / f"{variant.name}{'.dll' if _TARGET.is_windows else '.so'}"
     # By bare names, since Windows limits the length of a command.
-    inputs = [path.name for path in objects]
-    subprocess.run([*linker(), "-o", library, work / "interpreter.o", *inputs, "-lm"], cwd=_PARTS, check=True)
+    inputs = [str(work / "interpreter.o"), *(path.name for path in objects)]
+    subprocess.run(link_command(inputs, str(library)), cwd=_PARTS, check=True)
     return library
 
 

@@ -30,7 +30,7 @@ PLATFORMS = {
     ),
     "macos-x86_64": Platform("x86_64-apple-macosx11.0", "x86_64-macos.11.0", "macosx_11_0_x86_64"),
     "macos-aarch64": Platform("arm64-apple-macosx11.0", "aarch64-macos.11.0", "macosx_11_0_arm64"),
-    "windows-x86_64": Platform("x86_64-w64-windows-gnu", "x86_64-windows-gnu", "win_amd64"),
+    "windows-x86_64": Platform("x86_64-pc-windows-msvc", "x86_64-windows-gnu", "win_amd64"),
 }
 REQUESTED = os.environ.get("BOXDECODE_PLATFORM", "")
 
@@ -48,11 +48,13 @@ def links_with_zig() -> bool:
     return bool(REQUESTED) or sys.platform != "linux" or not shutil.which("cc")
 
 
-def linker() -> list[str]:
+def link_command(inputs: list[str], library: str) -> list[str]:
     target = target_platform()
-    if not links_with_zig():
-        return ["cc", "-shared", "-s", "-Wl,-z,defs"]
-    return [sys.executable, "-m", "ziglang", "cc", "-target", target.zig_target, "-shared", "-s"]
+    zig = [sys.executable, "-m", "ziglang", "cc", "-target", target.zig_target]
+    linker = zig if links_with_zig() else ["cc", "-Wl,-z,defs"]
+    # On Windows, Zig would put its own `expf` and `memset` in place of the system's.
+    windows = ["-nostdlib", "-rtlib=none", "-Wl,--no-entry", "-lucrtbase", "-lntdll"]
+    return [*linker, "-shared", "-s", "-o", library, *inputs, *(windows if target.is_windows else ["-lm"])]
 
 
 if __name__ == "__main__":
