@@ -87,7 +87,7 @@ def test_indexing_and_repr():
     for index in (slice(1, 6, 2), found.class_id == 1, [4, 0], np.zeros(9, bool)):
         np.testing.assert_array_equal(found[index].xyxy, found.xyxy[index])
         np.testing.assert_array_equal(found[index].mask, found.mask[index])
-    assert [len(one) for one in found] == [1] * 9
+    assert [len(found[index]) for index in range(9)] == [1] * 9
     assert found[-1].class_name == ["dog\n"]
     assert repr(found).splitlines()[::6] == ["Detections: 9 in 160 x 100, with masks", "  and 4 more"]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results import coco
-from boxdecode.results.mask_crops import MaskCrop, MaskLogits
+from boxdecode.results.mask_crops import AnyMasks, MaskCrop
 from boxdecode.results.names import ClassNames, frozen_names
 
 VISIBLE = 0.5  # A keypoint counts as visible from here on.
@@ -61,6 +61,42 @@ def _rows(kind: type, *row_shape: int | str) -> _Check:
         return array
 
     return check
+
+
+def corners_of(xywhr: Array) -> Array:
+    """float64 (N, 4, 2), anticlockwise on the screen."""
+    x, y, width, height, angle = xywhr.astype(float).T[..., None]
+    along, beside = width * [0.5, 0.5, -0.5, -0.5], height * [0.5, -0.5, -0.5, 0.5]
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.stack([x + along * cos - beside * sin, y + along * sin + beside * cos], 2)
+
+
+def _plain_rows(array: Array | None, count: int) -> list[Any]:
+    """Tuples, because an edit of a list would be lost."""
+    if array is None:
+        return [None] * count
+    rows: list[Any] = array.tolist()
+    if array.ndim == 3:
+        return [tuple(map(tuple, row)) for row in rows]
+    return list(map(tuple, rows)) if array.ndim == 2 else rows
+
+
+class Detection(NamedTuple):
+    """One row of `Detections`, in Python's own numbers. What the result lacks is None.
+
+    Example:
+        for one in found:
+            print(one.class_name, one.confidence, one.xyxy)
+    """
+
+    xyxy: tuple[float, float, float, float]
+    confidence: float
+    class_id: int
+    class_name: str
+    keypoints: tuple[tuple[float, float, float], ...] | None
+    xywhr: tuple[float, float, float, float, float] | None
+    corners: tuple[tuple[float, float], ...] | None
+    level: int | None
 
 
 class Detections:
@@ -150,8 +186,15 @@ class Detections:
             {name: column[picks] for name, column in self._columns.items()},
         )
 
-    def __iter__(self) -> Iterator["Detections"]:
-        return (self[index] for index in range(len(self)))
+    def __iter__(self) -> Iterator[Detection]:
+        columns = [
+            self.class_name if name == "class_name" else _plain_rows(getattr(self, name), len(self))
+            for name in Detection._fields
+        ]
+        return map(Detection._make, zip(*columns, strict=True))
+
+    def __reversed__(self) -> Iterator[Detection]:
+        return iter(self[::-1])
 
     def __copy__(self) -> "Detections":
         return self[:]
@@ -161,7 +204,7 @@ class Detections:
         return Detections, (*arrays, self._image_size, self._names, self._num_classes, self._columns)
 
     @property
-    def _logits(self) -> MaskLogits | None:
+    def _masks(self) -> AnyMasks | None:
         return self._columns.get("masks")
 
     def arrays(self) -> dict[str, Array]:
@@ -176,14 +219,7 @@ class Detections:
     @property
     def corners(self) -> Array | None:
         """Read-only float32 (N, 4, 2): each oriented box's corners, going round it. None for upright ones."""
-        if self.xywhr is None:
-            return None
-        x, y, width, height, angle = self.xywhr.astype(float).T[..., None]
-        along, beside = width * [0.5, 0.5, -0.5, -0.5], height * [0.5, -0.5, -0.5, 0.5]
-        cos, sin = np.cos(angle), np.sin(angle)
-        return checks.frozen(
-            np.stack([x + along * cos - beside * sin, y + along * sin + beside * cos], 2, dtype=np.float32)
-        )
+        return None if self.xywhr is None else checks.frozen(corners_of(self.xywhr).astype(np.float32))
 
     @property
     def class_name(self) -> ClassNames:
@@ -197,14 +233,14 @@ class Detections:
     @property
     def mask(self) -> Array | None:
         """Read-only bool (N, height, width), made on first use. None if the model has no masks."""
-        if self._mask is None and self._logits is not None:
-            self._mask = checks.frozen(self._logits.whole())
+        if self._mask is None and self._masks is not None:
+            self._mask = checks.frozen(self._masks.whole())
         return self._mask
 
     def mask_crops(self) -> Iterator[MaskCrop]:
         """Each mask's (x, y, pixels) inside its box, as a new array. Empty if the model has no masks."""
-        if self._logits is not None:
-            yield from self._logits.each_crop()
+        if self._masks is not None:
+            yield from map(self._masks.cropper(), range(len(self)))
 
     def __repr__(self) -> str:
         suffix = "".join(f", with {name}" for name in self._columns)
@@ -215,15 +251,31 @@ class Detections:
             lines.append(f"  and {len(self) - _ROWS_SHOWN} more")
         return "\n".join(lines)
 
+    def _supervision_masks(self) -> Any:
+        import supervision
+
+        width, height = self.image_size
+        if self._masks is None or len(self) * width * height <= checks.BYTE_LIMIT:
+            return self._masks and self._masks.whole()
+        compact = []
+        for x, y, pixels in self.mask_crops():
+            pixels = pixels if pixels.size else np.zeros((1, 1), bool)  # It has no empty crops.
+            box = np.array([[0, 0, pixels.shape[1] - 1, pixels.shape[0] - 1]])
+            alone = supervision.CompactMask.from_dense(pixels[None], box, pixels.shape)
+            compact.append(alone.with_offset(x, y, (height, width)))
+        return supervision.CompactMask.merge(compact)
+
     def to_supervision(self) -> Any:
-        """A `supervision.Detections` with arrays of its own, masks too, which may all be edited."""
+        """A `supervision.Detections` with arrays of its own, masks too, which may all be edited.
+
+        Masks that would take over 1 GiB at full size come as a `supervision.CompactMask`.
+        """
         import supervision
 
         data = {"class_name": np.array(self.class_name, str)}
         if (corners := self.corners) is not None:
             data["xyxyxyxy"] = corners.copy()
-        xyxy, confidence = self.xyxy.copy(), self.confidence.copy()
-        mask = None if self._logits is None else self._logits.whole()
+        xyxy, mask, confidence = self.xyxy.copy(), self._supervision_masks(), self.confidence.copy()
         return supervision.Detections(xyxy, mask, confidence, self.class_id.astype(int), data=data)
 
     def to_supervision_keypoints(self) -> Any:
@@ -245,6 +297,58 @@ class Detections:
             visible=self.keypoints[..., 2] >= VISIBLE,
             data={"class_name": np.array(self.class_name, str), "xyxy": self.xyxy.copy()},
         )
+
+    def to_polygons(self) -> list[list[Array]]:
+        """For each detection, a list of float32 (K, 2) outlines as x and y.
+
+        A mask has one for each of its separate parts, largest first and without holes; these need OpenCV.
+        Without masks there is one, of the oriented or upright box's four corners.
+
+        Example:
+            largest_parts = [parts[0] for parts in found.to_polygons() if parts]
+        """
+        from boxdecode.results.polygons import outer_outlines
+
+        if self._masks is not None:
+            return list(map(outer_outlines, self.mask_crops()))
+        corners = self.xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] if self.xywhr is None else self.corners
+        return [[outline] for outline in np.array(corners, np.float32)]
+
+    def to_yolo(
+        self,
+        kind: Literal["boxes", "masks", "keypoints", "oriented"] | None = None,
+        *,
+        confidence: bool = False,
+    ) -> str:
+        """The text of a YOLO label file: a line for each detection, with coordinates from 0 to 1.
+
+        Args:
+            kind: What the lines hold. By default, whatever the result has beside its boxes.
+            confidence: Whether each line ends with the score. Files for training have none.
+
+        Example:
+            Path("labels/photo.txt").write_text(found.to_yolo())
+        """
+        from boxdecode.results import yolo_labels
+
+        has = {"masks": self._masks, "keypoints": self.keypoints, "oriented": self.xywhr}
+        kinds = [name for name, column in has.items() if column is not None]
+        if kind is None and len(kinds) > 1:
+            raise BoxDecodeError("kind", f"a label file cannot hold both; give {' or '.join(kinds)}")
+        chosen = checks.choice("kind", [*kinds, "boxes"][0] if kind is None else kind, ["boxes", *kinds])
+        rows: Any
+        if chosen == "masks":
+            rows = (yolo_labels.mask_row(crop, self.image_size) for crop in self.mask_crops())
+        elif chosen == "oriented":
+            rows = yolo_labels.fractions(np.asarray(self.corners), self.image_size).reshape(-1, 8)
+        else:
+            rows = yolo_labels.box_rows(self.xyxy, self.image_size)
+            if chosen == "keypoints" and (points := self.keypoints) is not None:
+                rows = np.hstack(
+                    [rows, yolo_labels.point_rows(points, points[..., 2] >= VISIBLE, self.image_size)]
+                )
+        scores = self.confidence if checks.flag("confidence", confidence) else None
+        return yolo_labels.as_text(self.class_id, rows, scores)
 
     def _usual_category_ids(self) -> Mapping[int, int] | None:
         if self.num_classes is None:

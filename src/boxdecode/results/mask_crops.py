@@ -1,9 +1,10 @@
 """A result's masks, kept as small crops of logits until someone asks for pixels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from ctypes import addressof
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,22 @@ class MaskCrop(NamedTuple):
     x: int
     y: int
     pixels: Array
+
+
+def _blank_crop(left: int, top: int, right: int, bottom: int) -> MaskCrop:
+    width, height = max(right - left, 0), max(bottom - top, 0)
+    checks.within_byte_limit("mask", width * height, "one mask's crop", "decode for a smaller image")
+    return MaskCrop(left, top, np.zeros((height, width), bool))
+
+
+def _blank_masks(count: int, width: int, height: int) -> Array:
+    checks.within_byte_limit("mask", count * height * width, f"{count} full-size masks", "use mask_crops()")
+    return np.zeros((count, height, width), bool)
+
+
+def _lay(part: MaskCrop, onto: MaskCrop) -> None:
+    x, y, (height, width) = part.x - onto.x, part.y - onto.y, part.pixels.shape
+    onto.pixels[y : y + height, x : x + width] |= part.pixels
 
 
 def samplings(transform: Transform, model_size: Size, basis_size: Size) -> tuple[Sampling, Sampling]:
@@ -59,18 +76,60 @@ class MaskLogits:
 
     def whole(self) -> Array:
         count, (width, height) = len(self.crops), self.transform.image_size
-        what = f"{count} full-size masks"
-        checks.within_byte_limit("mask", count * height * width, what, "use mask_crops()")
-        pixels, painter = np.zeros((count, height, width), bool), self._painter()
+        pixels, painter = _blank_masks(count, width, height), self._painter()
         for index, (left, top) in enumerate(self.crops[:, :2].tolist()):
             painter(index, pixels, (index * height + top) * width + left, width)
         return pixels
 
-    def each_crop(self) -> Iterator[MaskCrop]:
+    def cropper(self) -> Callable[[int], MaskCrop]:
+        """It makes the crop of the detection at an index."""
         painter = self._painter()
-        for index, (left, top, right, bottom) in enumerate(self.crops[:, :4].tolist()):
-            width, height = max(right - left, 0), max(bottom - top, 0)
-            checks.within_byte_limit("mask", width * height, "one mask's crop", "decode for a smaller image")
-            pixels = np.zeros((height, width), bool)
-            painter(index, pixels, 0, width)
-            yield MaskCrop(left, top, pixels)
+
+        def crop(index: int) -> MaskCrop:
+            blank = _blank_crop(*self.crops[index, :4].tolist())
+            painter(index, blank.pixels, 0, blank.pixels.shape[1])
+            return blank
+
+        return crop
+
+
+@dataclass(frozen=True)
+class JoinedMasks:
+    """Each mask is the union of some masks of tiles, which stay as they are until pixels are asked for."""
+
+    tiles: Sequence[Any]  # each one's masks, or None if it has no detections
+    pieces: Array  # a row for each: its tile, its index there, and that tile's x and y
+    ranges: Array  # for each detection, where its pieces start and stop
+    image_size: Size
+
+    def __getitem__(self, picks: Array) -> "JoinedMasks":
+        return replace(self, ranges=self.ranges[picks])
+
+    def whole(self) -> Array:
+        masks, cropper = _blank_masks(len(self.ranges), *self.image_size), self.cropper()
+        for index, mask in enumerate(masks):
+            _lay(cropper(index), MaskCrop(0, 0, mask))
+        return masks
+
+    def cropper(self) -> Callable[[int], MaskCrop]:
+        cropper_of, (width, height) = cache(lambda tile: self.tiles[tile].cropper()), self.image_size
+
+        def crop(index: int) -> MaskCrop:
+            parts = []
+            for tile, row, left, top in self.pieces[slice(*self.ranges[index])].tolist():
+                x, y, pixels = cropper_of(tile)(row)
+                x, y = min(x + left, width), min(y + top, height)
+                parts.append(MaskCrop(x, y, np.ascontiguousarray(pixels[: height - y, : width - x])))
+            if len(parts) == 1:
+                return parts[0]
+            boxes = [(x, y, x + pixels.shape[1], y + pixels.shape[0]) for x, y, pixels in parts]
+            lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+            union = _blank_crop(min(lefts), min(tops), max(rights), max(bottoms))
+            for part in parts:
+                _lay(part, union)
+            return union
+
+        return crop
+
+
+AnyMasks = MaskLogits | JoinedMasks
