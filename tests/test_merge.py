@@ -211,6 +211,8 @@ def test_many_matches_for_each_box():
         ("results", [result([]), result([], (180, 100))]),
         ("results", [result([]), result([0, 0, np.nan, 9])]),
         ("results", [result([0, 0, 9, 9]), turned([5, 5, 2, 2, 0])]),
+        ("results", [result([]), result([0, 0, 9, 9], classes=[0, 1])]),
+        ("results", [result([0, 0, 9, 9]), result([0, 0, 9, 9], scores=[[0.5]])]),
         ("offsets", [(0, 0)]),
         ("offsets", [(0, 0), (0, 100)]),
         ("offsets", [(0, 0), (-1, 0)]),

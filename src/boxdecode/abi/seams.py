@@ -4,28 +4,32 @@ import ctypes
 
 from boxdecode.abi.spans import Span, struct
 
-# A cut adds at most one corner to a convex outline, but rounding could double them. None is written past this.
+# Eight cuts leave a rectangle at most 12 corners. The rest is room for rounding.
 OUTLINE_CORNERS = 32
 
 
 @struct
 class Seams(ctypes.Structure):
-    """Boxes are in the whole image's pixels, best first."""
+    """Boxes are in the whole image's pixels, best first.
 
-    boxes: Span[float]  # left, top, right and bottom
-    corners: Span[float]  # of oriented boxes, clockwise on the screen; or empty
-    labels: Span[int]
-    tile_of: Span[int]
-    tiles: Span[float]  # as boxes
+    `list_matches` sets the spans from a tuple of arrays in this order. In Python, that would take as long
+    as the whole search of a small frame.
+    """
+
     joins_fragments: bool
     threshold: float
-    # A box is listed in each band of rows that it crosses. The list goes by band, and then from the left.
     bands_per_pixel: float
+    boxes: Span[float]  # left, top, right and bottom
+    corners: Span[float]  # of oriented boxes, clockwise on the screen; or empty
+    tiles: Span[float]  # as boxes
+    outlines: Span[float]  # scratch for two
+    labels: Span[int]
+    tile_of: Span[int]
+    # A box is listed in each band of rows that it crosses. The list goes by band, and then from the left.
     listed: Span[int]
     bands: Span[int]
-    pairs: Span[int]
-    strengths: Span[float]  # one for each pair
-    outlines: Span[float]  # scratch for two
     leaders: Span[int]  # the best box of each box's group
     rings: Span[int]  # the next box of that group, going round
-    marks: Span[int]  # scratch for each tile
+    marks: Span[int]  # zeroed scratch for each tile
+    pairs: Span[int]
+    strengths: Span[float]  # one for each pair

@@ -1,8 +1,12 @@
 """Find the boxes of different tiles that show one object, and group them: the kernels behind `merge`."""
 
+import numpy as np
+
 from boxdecode.abi.seams import OUTLINE_CORNERS, Seams
 from boxdecode.abi.spans import Span
 from boxdecode.jit.compiler import fused, kernel
+from boxdecode.jit.vectors import Region, view
+from boxdecode.kernels import numpy_abi as abi
 
 Bounds = tuple[float, float, float, float]
 _SPARE = 2 * OUTLINE_CORNERS
@@ -88,9 +92,34 @@ def _strength(state: Seams, one: int, other: int) -> float:
     )
 
 
+@fused
+def _floats(arrays: int, place: int) -> Region:
+    """All of a contiguous array in a tuple."""
+    array = abi.tuple_item(arrays, place)
+    size = 8
+    for axis in range(abi.rank(array)):
+        size *= abi.length(array, axis)
+    return view(abi.array_bytes(array, size), np.float64)
+
+
+@fused
+def _ints(arrays: int, place: int) -> Region:
+    return view(_floats(arrays, place), np.int64)
+
+
+@fused
+def _bind(state: Seams, arrays: int) -> None:
+    state.boxes, state.corners, state.tiles = _floats(arrays, 0), _floats(arrays, 1), _floats(arrays, 2)
+    state.outlines, state.labels, state.tile_of = _floats(arrays, 3), _ints(arrays, 4), _ints(arrays, 5)
+    state.listed, state.bands, state.leaders = _ints(arrays, 6), _ints(arrays, 7), _ints(arrays, 8)
+    state.rings, state.marks = _ints(arrays, 9), _ints(arrays, 10)
+    state.pairs, state.strengths = _ints(arrays, 11), _floats(arrays, 12)
+
+
 @kernel
-def list_matches(state: Seams) -> int:
-    """Returns how many pairs it wrote, or -1 if there is no room for them."""
+def list_matches(state: Seams, arrays: int) -> int:
+    """Takes the id of the tuple of arrays. Returns how many pairs it wrote, or -1 if they do not fit."""
+    _bind(state, arrays)
     listed, bands, count = state.listed, state.bands, 0
     for place in range(len(listed)):
         one, band = listed[place], bands[place]
@@ -129,10 +158,10 @@ def _share_a_tile(state: Seams, one: int, other: int, mark: int) -> bool:
 
 
 @kernel
-def join_matches(state: Seams) -> None:
-    """Join each pair's groups in turn, unless a tile told them apart. A leader's box grows to hold its group."""
+def join_matches(state: Seams, count: int) -> None:
+    """Join each pair's groups in turn, unless a tile told them apart. A leader's box holds its group."""
     leaders, rings, boxes = state.leaders, state.rings, state.boxes
-    for at in range(0, len(state.pairs), 2):
+    for at in range(0, 2 * count, 2):
         first, second = leaders[state.pairs[at]], leaders[state.pairs[at + 1]]
         best, other = min(first, second), max(first, second)
         if best == other or _share_a_tile(state, best, other, at + 1):

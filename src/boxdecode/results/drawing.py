@@ -1,31 +1,20 @@
 """Draw detections on their image."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image
 
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.images import as_rgb
+from boxdecode.images import size_of
 from boxdecode.results.detections import VISIBLE, Detections
+from boxdecode.results.lettering import draw_labels, given_words, usual_words
+from boxdecode.results.palette import INK, SHADES, WHITE, class_colours, instance_colours
+from boxdecode.results.surface import Surface
 
-_PALETTE = (
-    "#00c2ff",
-    "#ff5d73",
-    "#3ddc84",
-    "#ffc233",
-    "#b98cff",
-    "#ff8a3d",
-    "#2ee6d6",
-    "#ff7ad9",
-    "#c6e84a",
-    "#7aa2ff",
-)
-_INK = "#10151c"
-_MASK_OPACITY = 100
-_LABELLED = 40  # More labels than this would hide the picture.
-_LONGEST_NAME = 40
+_USUAL_COVER = 0.1  # Labels that nobody asked for take no more of the picture than this.
 # COCO's 17 keypoints: the face, the left side, the right side, and across the body.
 _SKELETON = (
     ((0, 1), (0, 2), (1, 3), (2, 4)),
@@ -33,70 +22,66 @@ _SKELETON = (
     ((6, 8), (8, 10), (6, 12), (12, 14), (14, 16)),
     ((5, 6), (11, 12)),
 )
+_BONES = np.array([(*ends, SHADES[1 + part, 0]) for part, bones in enumerate(_SKELETON) for ends in bones])
+_ROUND_A_BOX = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
 
-def _draw_mask(picture: Image.Image, x: int, y: int, pixels: Array, colour: str) -> None:
-    inside = Image.fromarray(np.pad(pixels, 1).astype(np.uint8) * 255)
-    core = np.asarray(inside.filter(ImageFilter.MinFilter(3))) > 0
-    opacity = np.where(core, np.uint8(_MASK_OPACITY), np.asarray(inside))  # The outline stays solid.
-    picture.paste(colour, (x - 1, y - 1), Image.fromarray(opacity))
+def _draw_keypoints(surface: Surface, keypoints: Array, lines: Array) -> None:
+    points = keypoints[..., :2]
+    is_shown = (keypoints[..., 2] >= VISIBLE) & np.isfinite(points).all(axis=2)
+    if points.shape[1] == 17:
+        rows, bones = (is_shown[:, _BONES[:, 0]] & is_shown[:, _BONES[:, 1]]).nonzero()
+        starts, ends, colours = _BONES[bones].T
+        surface.stroke(points[rows, starts], points[rows, ends], lines[rows] / 2 + 0.25, colours)
+    centres, radii = points[is_shown], lines[is_shown.nonzero()[0]] + 0.5
+    surface.stroke(centres, centres, radii + 1, INK)
+    surface.stroke(centres, centres, radii, WHITE)
 
 
-def _draw_keypoints(pen: ImageDraw.ImageDraw, points: Array, line: int) -> None:
-    is_visible = points[:, 2] >= VISIBLE
-    skeleton = _SKELETON if len(points) == 17 else ()
-    for colour, bones in zip(_PALETTE[1:], skeleton, strict=False):
-        for ends in map(list, bones):
-            if is_visible[ends].all():
-                pen.line(points[ends, :2].ravel().tolist(), colour, line + 1)
-    for x, y, _ in points[is_visible].tolist():
-        pen.circle((x, y), 1.4 * line, "white", _INK)
+def _whole_boxes(found: Detections) -> Array:
+    """In whole pixels of the image, and none inverted."""
+    if np.isnan(found.xyxy).any():
+        raise BoxDecodeError("xyxy", "a box is not a number; leave that detection out")
+    corners = np.minimum(np.maximum(found.xyxy.reshape(-1, 2, 2), 0), np.subtract(found.image_size, 1))
+    corners.sort(axis=1)
+    boxes: Array = corners.reshape(-1, 4).astype(np.int64)
+    return boxes
 
 
-def _draw_label(
-    pen: ImageDraw.ImageDraw, text: str, box: list[float], colour: str, taken: list[Any], line: int
-) -> None:
-    """Above the box, or else just inside it, clear of the labels that are there already."""
-    size = 6 * line + 2
-    font = ImageFont.load_default(size)
-    width, height = pen.textlength(text, font) + 4 * line, size + 3 * line
-    left = max(min(box[0], pen.im.size[0] - width), 0)
-    top = box[1] - height + 1 if box[1] >= height else box[1]
-    for other in sorted(taken, key=lambda other: other[1]):
-        if left < other[2] and other[0] < left + width and top < other[3] and other[1] < top + height:
-            top = other[3] + 1
-    taken.append((left, top, left + width, top + height))
-    pen.rounded_rectangle(taken[-1], line, colour)
-    pen.text((left + 2 * line, top + height / 2), text, _INK, font, anchor="lm")
+def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = True) -> Image.Image:
+    """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons.
 
+    Args:
+        image: A uint8 (height, width, 3) array or a Pillow image, of the detections' `image_size`.
+        found: What to draw.
+        labels: A string for each detection, or False for none. By default, the class and the score.
+            A label is left out if it could only go on top of another, or of a small object.
 
-def _labels(found: Detections) -> list[str]:
-    names = found.class_name if found.level is None else [f"level {level}" for level in found.level]
-    one_line = (" ".join(name.split())[:_LONGEST_NAME] for name in names[:_LABELLED])
-    return [f"{name} {score:.2f}" for name, score in zip(one_line, found.confidence, strict=False)]
-
-
-def draw(image: Any, found: Detections) -> Image.Image:
-    """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons."""
-    picture = as_rgb(image).copy()
-    if picture.size != found.image_size:
-        reason = f"got a size of {picture.size}; the detections are for {found.image_size}"
-        raise BoxDecodeError("image", reason)
-    pen, line = ImageDraw.Draw(picture), max(2, round(max(picture.size) / 320))
-    groups = found.class_id if found.level is None else found.level
-    colours = [_PALETTE[group % len(_PALETTE)] for group in groups]
-    for crop, colour in zip(found.mask_crops(), colours, strict=False):
-        _draw_mask(picture, *crop, colour)
+    Example:
+        draw(frame, found, labels=[f"#{n}" for n in track_ids]).save("picture.png")
+    """
+    size = size_of(image)
+    if size != found.image_size:
+        raise BoxDecodeError("image", f"got a size of {size}; the detections are for {found.image_size}")
+    is_usual = labels is True or labels is None
+    words = usual_words(found) if is_usual else given_words(labels, len(found))
+    boxes, surface = _whole_boxes(found), Surface(image)
+    sides = np.sqrt((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
+    # A line grows with its object, between limits that grow with the picture.
+    lines = np.minimum(np.maximum(sides // 24, 1 + (max(size) > 800)), max(max(size) // 480, 2))
+    classes = found.class_id if found.level is None else found.level
+    if found._masks is None:
+        colours = class_colours(classes)
+    else:
+        colours, cropper = instance_colours(classes, boxes, size), found._masks.cropper()
+        for index in (-sides).argsort(kind="stable").tolist():  # The small ones go on top.
+            surface.tint(cropper(index), int(lines[index]), int(colours[index]))
     corners = found.corners
-    for index, colour in reversed(list(enumerate(colours))):
-        if corners is None:
-            pen.rounded_rectangle(found.xyxy[index].tolist(), line, outline=colour, width=line)
-        else:
-            pen.line(corners[index, [0, 1, 2, 3, 0, 1]].ravel().tolist(), colour, line, joint="curve")
+    # Off a pixel's centre, a line of any whole width covers just that many pixels.
+    outlines = (boxes[:, _ROUND_A_BOX] + 0.25 if corners is None else corners - 0.5)[::-1]
+    surface.stroke(outlines, outlines[:, [1, 2, 3, 0]], lines[::-1, None] / 2, colours[::-1, None])
     if found.keypoints is not None:
-        for points in found.keypoints:
-            _draw_keypoints(pen, points, line)
-    taken: list[Any] = []
-    for label, box, colour in zip(_labels(found), found.xyxy.tolist(), colours, strict=False):
-        _draw_label(pen, label, box, colour, taken, line)
-    return picture
+        _draw_keypoints(surface, found.keypoints, lines)
+    if words:
+        draw_labels(surface.pixels, boxes, sides, words, colours.tolist(), _USUAL_COVER if is_usual else 1)
+    return surface.picture()

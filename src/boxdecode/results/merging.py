@@ -12,13 +12,17 @@ from boxdecode.results.detections import VISIBLE, Detections, corners_of
 from boxdecode.results.grouping import group
 from boxdecode.results.mask_crops import JoinedMasks
 
+_SHAPES = "give each an xyxy of shape (N, 4), and a confidence and a class_id of shape (N,)"
+_TOP_LEFT_TWICE = np.array([0, 1, 0, 1])
+
 
 def _tiles(results: Sequence[Detections], offsets: Any, image_size: Size) -> Array:
     """Each tile's left, top, right and bottom. It may hang over the image's right and bottom."""
     offsets = checks.items(
         "offsets", offsets, f"an (x, y) for each of the {len(results)} results", len(results)
     )
-    tiles, (width, height) = [], image_size
+    tiles: list[int] = []
+    width, height = image_size
     for found, offset in zip(results, offsets, strict=True):
         if not isinstance(found, Detections):
             raise checks.refusal("results", found, "give a Detections for each tile")
@@ -29,8 +33,8 @@ def _tiles(results: Sequence[Detections], offsets: Any, image_size: Size) -> Arr
         if (x or y) and size == image_size:
             reason = f"the one at ({x}, {y}) has the size of the whole image; decode it with its tile's size"
             raise BoxDecodeError("results", reason)
-        tiles.append((x, y, x + size[0], y + size[1]))
-    return np.array(tiles, np.float64)
+        tiles += x, y, x + size[0], y + size[1]
+    return np.array(tiles, np.float64).reshape(-1, 4)
 
 
 def _kind(found: Detections) -> tuple[Any, ...]:
@@ -69,7 +73,8 @@ def _joined_keypoints(points: Array, tiles: Array, starts: Array) -> Array:
     count, places = points.shape[:2]
     is_seen = (points[..., 2] >= VISIBLE) & _is_inside(points, tiles)
     rows = np.minimum.reduceat(np.arange(count)[:, None] + count * ~is_seen, starts) % max(count, 1)
-    return points.reshape(-1, 3).take(rows * places + np.arange(places), axis=0)
+    joined: Array = points.reshape(-1, 3).take(rows * places + np.arange(places), axis=0)
+    return joined
 
 
 def _joined_xywhr(xywhr: Array, tiles: Array, starts: Array, groups: Array) -> Array:
@@ -96,17 +101,25 @@ def _clipped(boxes: Array, image_size: Size) -> Array:
 
 
 def _in_whole_image(results: Sequence[Detections], tiles: Array, image_size: Size) -> dict[str, Array]:
-    """All the arrays, moved and best first, with each row's `tile` and its `row` there."""
-    counts = np.array([len(found) for found in results])
+    """All the arrays, moved and best first, with each row's `tile`, and its `row` among all as given."""
     parts = [found.arrays() for found in results if len(found)] or [results[0].arrays()]
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    tile = np.arange(len(results)).repeat(counts)
-    arrays |= {"tile": tile, "row": np.arange(len(tile)) - (counts.cumsum() - counts)[tile]}
+    try:
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    except ValueError:
+        raise BoxDecodeError("results", _SHAPES) from None
+    arrays["tile"] = np.arange(len(results)).repeat([len(found) for found in results])
+    count = len(arrays["tile"])
+    if [arrays[name].shape for name in ("xyxy", "confidence", "class_id")] != [
+        (count, 4),
+        (count,),
+        (count,),
+    ]:
+        raise BoxDecodeError("results", _SHAPES)
     for name in arrays.keys() & {"xyxy", "confidence", "xywhr", "keypoints"}:
         arrays[name] = arrays[name].astype(np.float32, copy=False)
-        if name != "keypoints" and not np.isfinite(arrays[name]).all():
+        if name != "keypoints" and np.count_nonzero(np.isfinite(arrays[name])) < arrays[name].size:
             raise BoxDecodeError("results", f"their {name} has a value that is not finite")
-    shifts = tiles.astype(np.float32)[:, [0, 1, 0, 1]].repeat(counts, axis=0)
+    shifts = tiles.astype(np.float32).take(_TOP_LEFT_TWICE, axis=1).take(arrays["tile"], axis=0)
     boxes = arrays["xyxy"] + shifts
     arrays["xyxy"] = _clipped(boxes, image_size)
     if "xywhr" in arrays:
@@ -114,9 +127,9 @@ def _in_whole_image(results: Sequence[Detections], tiles: Array, image_size: Siz
     if "keypoints" in arrays:
         arrays["keypoints"][..., :2] += shifts[:, None, :2]
     order = (-arrays["confidence"]).argsort(kind="stable")
-    if (tiles[:, 2:] > image_size).any():  # What lies wholly in a tile's padding is not in the image.
+    if np.count_nonzero(boxes != arrays["xyxy"]):  # What lies wholly in a tile's padding is not in the image.
         order = order[(boxes[order, :2] < image_size).all(axis=1)]
-    return {name: array.take(order, axis=0) for name, array in arrays.items()}
+    return {name: array.take(order, axis=0) for name, array in arrays.items()} | {"row": order}
 
 
 def merge(
@@ -156,7 +169,12 @@ def merge(
         )
     example, arrays = _example(results), _in_whole_image(results, tiles, image_size)
     xyxy, confidence, class_id = arrays.pop("xyxy"), arrays.pop("confidence"), arrays.pop("class_id")
-    tile, row, boxes, corners = arrays.pop("tile"), arrays.pop("row"), xyxy.astype(np.float64), np.empty(0)
+    tile, row, boxes, corners = (
+        arrays.pop("tile"),
+        arrays.pop("row"),
+        xyxy.astype(np.float64, order="C"),
+        np.empty(0),
+    )
     if "xywhr" in arrays:
         upright = arrays["xywhr"].copy()
         upright[:, 2:4] = abs(upright[:, 2:4])  # A negative side would turn the corners the other way.
@@ -177,6 +195,7 @@ def merge(
             outline = corners_of(columns["xywhr"]).transpose(1, 0, 2).astype(np.float32, order="C")
             merged = _clipped(np.hstack([outline.min(axis=0), outline.max(axis=0)]), image_size)
         if example._masks is not None:
+            row -= np.cumsum([0, *map(len, results)])[tile]
             pieces = np.column_stack([tile[members], row[members], seen[:, :2].astype(np.int64)])
             ranges = np.column_stack([starts, starts + np.bincount(groups)])
             columns["masks"] = JoinedMasks([found._masks for found in results], pieces, ranges, image_size)
