@@ -11,11 +11,9 @@ from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.results.detections import Detections
 from boxdecode.results.palette import INK
-from boxdecode.results.surface import pixels_of
 
 _LONGEST_NAME, _LONGEST_LABEL = 40, 80
-_LONGEST_KEPT = 16  # A cache of longer words could take hundreds of megabytes.
-_RGB = 2**24 - 1
+_MARGINS = 7  # to a label's height
 _SMALL = 4  # A label may lie on a box only if that has this many times its area, or half the picture's.
 _HEIGHTS = np.array([14, 18, 22, 28, 36, 48, 64, 96, 128, 192])  # Few, so that rendered words are reused.
 
@@ -44,39 +42,40 @@ def _font(height: int) -> Any:
     return ImageFont.load_default(round(0.78 * height))
 
 
-@lru_cache(maxsize=4096)
-def _glyph(character: str, height: int) -> tuple[Image.Image, int]:
-    """Its coverage, with a margin of a quarter of the height on its left, and how far the pen moves on."""
-    advance = round(_font(height).getlength(character))
-    coverage = Image.new("L", (advance + height // 2, height))
-    ImageDraw.Draw(coverage).text((height // 4, round(0.76 * height)), character, 255, _font(height), "ls")
-    return coverage, advance
-
-
-@lru_cache(maxsize=4096)
-def _width(word: str, height: int) -> int:
-    return sum(_glyph(character, height)[1] for character in word) + 2 * (height // 7)
+@lru_cache(maxsize=1024)
+def _glyph(character: str, height: int) -> tuple[Array, int]:
+    """Its coverage, with a margin on each side, and how far the pen moves on."""
+    advance, margin = round(_font(height).getlength(character)), height // _MARGINS
+    coverage = Image.new("L", (advance + 2 * margin, height))
+    ImageDraw.Draw(coverage).text((margin, round(0.76 * height)), character, 255, _font(height), "ls")
+    return np.asarray(coverage), advance
 
 
 @lru_cache(maxsize=1024)
-def _chip(word: str, height: int, colour: int) -> Array:
-    """A word on its background. Setting text takes 30 times as long as copying it."""
-    chip, x = Image.new("RGB", (_width(word, height), height), colour & _RGB), height // 7 - height // 4
-    pen = ImageDraw.Draw(chip)
-    for character in word:
-        coverage, advance = _glyph(character, height)
-        pen.bitmap((x, 0), coverage, INK & _RGB)
+def _coverage(word: str, height: int) -> Array:
+    """How much ink each pixel of a word has, from 0 to 255. Pillow would take many times as long."""
+    glyphs, x = [_glyph(character, height) for character in word], 0
+    coverage = np.zeros((height, sum(advance for _, advance in glyphs) + 2 * (height // _MARGINS)), np.uint8)
+    for glyph, advance in glyphs:
+        coverage[:, x : x + glyph.shape[1]] |= glyph
         x += advance
-    return pixels_of(chip)
+    return coverage
+
+
+@cache
+def _inked(colour: int) -> Array:
+    """The pixel for each coverage."""
+    ends = np.array([colour, INK], np.int32).view(np.uint8).reshape(2, 4)
+    pixels: Array = np.linspace(ends[0], ends[1], 256).round().astype(np.uint8).view(np.int32).ravel()
+    return pixels
 
 
 def _write(strip: Array, words: list[str], colour: int) -> None:
     """As much as fits, at the strip's height."""
     for word in words:
-        render = _chip if len(word) <= _LONGEST_KEPT else _chip.__wrapped__
-        chip = render(word, len(strip), colour)[:, : strip.shape[1]]
-        strip[:, : chip.shape[1]] = chip
-        strip = strip[:, chip.shape[1] :]
+        coverage = _coverage(word, len(strip))[:, : strip.shape[1]]
+        strip[:, : coverage.shape[1]] = _inked(colour).take(coverage)
+        strip = strip[:, coverage.shape[1] :]
 
 
 def _heights(sides: Array, image_size: Size) -> list[int]:
@@ -112,7 +111,8 @@ def draw_labels(
     columns, rows = image_size[0] // cell, image_size[1] // cell
     heights = _heights(sides, image_size)
     widths = [
-        sum(_width(word, height) for word in words) for words, height in zip(labels, heights, strict=True)
+        sum(_coverage(word, height).shape[1] for word in words)
+        for words, height in zip(labels, heights, strict=True)
     ]
     sizes = [(-(-width // cell), -(-height // cell)) for width, height in zip(widths, heights, strict=True)]
     cells = (boxes // cell + (0, 0, 1, 1)).tolist()

@@ -14,7 +14,7 @@ from boxdecode.kernel_table import load_kernel
 from boxdecode.results.mask_crops import MaskCrop
 
 
-def pixels_of(picture: Image.Image) -> Array:
+def _pixels_of(picture: Image.Image) -> Array:
     """Read-only int32 (height, width), from an RGB image."""
     return np.frombuffer(picture.tobytes("raw", "RGBX"), np.int32).reshape(picture.size[::-1])
 
@@ -24,7 +24,7 @@ class Surface:
 
     def __init__(self, image: Any) -> None:
         is_plain = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,)
-        self.pixels = np.empty(image.shape[:2], np.int32) if is_plain else pixels_of(as_rgb(image)).copy()
+        self.pixels = np.empty(image.shape[:2], np.int32) if is_plain else _pixels_of(as_rgb(image)).copy()
         self._sheet = Sheet(span(self.pixels), *self.pixels.shape[::-1])
         if is_plain:
             photo = np.ascontiguousarray(image)
