@@ -9,7 +9,18 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 
 import cv2
 
-from benchmarks import exports, families, forms, heads, oriented, process, start_up, suppression, sweep
+from benchmarks import (
+    exports,
+    families,
+    forms,
+    heads,
+    oriented,
+    process,
+    results,
+    start_up,
+    suppression,
+    sweep,
+)
 from benchmarks.chart import draw_chart
 from benchmarks.race import run
 
@@ -24,6 +35,8 @@ SUITES = {
     "families": families.families,
     "rcnn": suppression.rcnn,
     "nms": suppression.nms,
+    "merge": results.merging,
+    "draw": results.drawing,
     "storage": sweep.storage,
     "shapes": sweep.shapes,
     "cold": sweep.cold,

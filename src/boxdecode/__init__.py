@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from boxdecode.params import Params as Params
     from boxdecode.planning.plan import Plan as Plan
     from boxdecode.planning.plan import check_inference as check_inference
+    from boxdecode.results.detections import Detection as Detection
     from boxdecode.results.detections import Detections as Detections
     from boxdecode.results.drawing import draw as draw
+    from boxdecode.results.merging import merge as merge
     from boxdecode.suppression import nms as nms
     from boxdecode.tensors.packing import pack as pack
     from boxdecode.tensors.packing import unpack as unpack
@@ -34,8 +36,9 @@ if TYPE_CHECKING:
 _MODULES = {
     "engine.context": ["ExecutionContext"],
     "decoder.decoder": ["Decoder"],
-    "results.detections": ["Detections"],
+    "results.detections": ["Detection", "Detections"],
     "results.drawing": ["draw"],
+    "results.merging": ["merge"],
     "errors": ["BoxDecodeError"],
     "exports.forms.form": ["Export"],
     "exports.forms.heads": ["Heads"],

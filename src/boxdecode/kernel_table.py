@@ -51,6 +51,8 @@ KERNELS = {
     "begin": Kernel("box_list", is_entry=True, holds_gil=True),
     "finish": Kernel("box_list", is_entry=True),
     "suppress": Kernel("box_list"),
+    **dict.fromkeys(["list_matches", "join_matches"], Kernel("matches", is_entry=True)),
+    **dict.fromkeys(["copy_photo", "draw_strokes", "draw_mask"], Kernel("pen", is_entry=True)),
 }
 
 
