@@ -25,4 +25,4 @@ def test_help_loads_no_heavy_module():
 
 
 def test_a_detection_needs_only_numpy():
-    assert loaded_by(FIRST_DETECTION, "PIL", "click", "rich", "numba", "ml_dtypes") == "[]"
+    assert loaded_by(FIRST_DETECTION, "PIL", "click", "rich", "numba", "ml_dtypes", "numpy.ma") == "[]"

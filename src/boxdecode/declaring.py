@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -42,6 +43,7 @@ class Option:
         return check(name, value) if check else value
 
 
+@cache
 def declared(record: type) -> dict[str, Option]:
     """The options among a class's annotations, in order."""
     options = {}

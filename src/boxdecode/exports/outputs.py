@@ -12,6 +12,7 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import Key, Options, named_by_key
 from boxdecode.planning.inputs import PORT_LIMIT
+from boxdecode.samples import distinct, median
 from boxdecode.tasks import TASK_ROLES
 from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
 from boxdecode.tensors.quantization import UNQUANTIZED, Quantization, checked_quantization, dequantize
@@ -46,28 +47,26 @@ class Output:
         while view.size > _MOST_VALUES:
             view = view[(slice(None),) * int(np.argmax(view.shape)) + (slice(None, None, 2),)]
         numbers = dequantize(view, self.quantization)
-        is_finite = np.isfinite(numbers)
-        return numbers if is_finite.all() else np.where(is_finite, numbers, np.float32(0))
-
-    @cached_property
-    def _values(self) -> Array:
-        return self.real_values(self.array).ravel()
+        numbers[~np.isfinite(numbers)] = 0
+        return numbers
 
     @cached_property
     def is_constant(self) -> bool:
-        return bool((self._values == self._values[:1]).all())
+        values = self.array if self.array.dtype.kind in "iu" else self.real_values(self.array)
+        return bool(not values.size or values.min() == values.max())
 
     @cached_property
     def lattice_step(self) -> float:
         """The scale of the 8-bit tensor that these floats came from, or 0 if they show none."""
-        used = self._values[self._values != 0]
-        distinct = np.unique(np.append(used[:: len(used) // 2**14 + 1], 0))
-        if len(used) < 100 or not 8 <= len(distinct) <= 256:
+        values = self.real_values(self.array)
+        used = values[values != 0]
+        codes = distinct(np.append(used[:: len(used) // 2**14 + 1], 0))
+        if len(used) < 100 or not 8 <= len(codes) <= 256:
             return 0
-        gaps = np.diff(distinct)
-        step = float(np.median(gaps[gaps < 1.5 * gaps.min()]))  # FP16 has rounded them again.
+        gaps = np.diff(codes)
+        step = float(median(gaps[gaps < 1.5 * gaps.min()]))  # FP16 has rounded them again.
         # Whole numbers lie on a lattice of their own.
-        return step if step != 1 and np.ptp(distinct) < 260 * step else 0
+        return step if step != 1 and np.ptp(codes) < 260 * step else 0
 
     def may_be(self, *roles: str) -> bool:
         return self.role is None or self.role in roles

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,6 @@ class Part:
 
     output: Output
     view: Array
-
-    @cached_property
-    def values(self) -> Array:
-        """The sample's real values, with a row for each cell."""
-        values = self.output.real_values(self.view)
-        return values.reshape(-1, values.shape[-1])
 
     @property
     def grid(self) -> tuple[int, int]:

@@ -50,7 +50,7 @@ def kernel_object(bitcode: bytes, variant: Variant) -> bytes:
 
 
 def interpreter_object(variant: Variant) -> bytes:
-    """The room that the loader fills with an `Interpreter`, and a mark that Windows wants of code with floats."""
+    """Room for the `Interpreter`, and a mark that Windows wants of code that uses floats."""
     module = llvm.parse_assembly(
         f"@{SYMBOL} = global {INTERPRETER} zeroinitializer\n@_fltused = global i32 0"
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Strip, Walk, Window
 from boxdecode.checks import Array, frozen
+from boxdecode.samples import distinct
 from boxdecode.tensors.layouts import BLOCK, Layout, Strided, Tiled
 from boxdecode.tensors.port import Port
 
@@ -16,7 +17,7 @@ def _windows(layout: Layout, channels: Array, lanes: int) -> tuple[Array, Array]
     if isinstance(layout, Tiled):
         firsts, owner = np.unique(channels - layout.lane(channels), return_inverse=True)
         return firsts, np.bincount(owner, 1 << layout.lane(channels)).astype(np.int64)
-    firsts = np.unique(channels - (channels - channels[0]) % lanes)
+    firsts = distinct(channels - (channels - channels[0]) % lanes)
     # The last window steps back over wanted channels, rather than read on into others.
     firsts = np.minimum(firsts, max(channels[-1] + 1 - lanes, channels[0]))
     return firsts, np.isin(firsts[:, None] + np.arange(lanes), channels) @ (1 << np.arange(lanes))
@@ -26,7 +27,7 @@ def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
     """The same for the stretches that are worth a probe."""
     layout, storage = port.layout, port.storage
     lane = np.arange(storage.probe_lanes)
-    firsts, masks = _windows(layout, np.unique(channels), storage.row_lanes)
+    firsts, masks = _windows(layout, distinct(channels), storage.row_lanes)
     if pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size:
         # A cell is one window. Of byte planes, a probe looks at the high one.
         if storage.byte_planes:

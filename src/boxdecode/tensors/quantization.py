@@ -27,8 +27,10 @@ UNQUANTIZED = Quantization(1.0, 0)
 
 def dequantize(array: Array, quantization: Quantization) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):  # Raw bits may be a signalling NaN.
-        centred: Array = array.astype(np.float32) - np.float32(quantization.zero_point)
-        return centred * np.float32(quantization.scale)
+        values = array.astype(np.float32)
+        values -= np.float32(quantization.zero_point)
+        values *= np.float32(quantization.scale)
+        return values
 
 
 def value_range(dtype: np.dtype[Any], quantization: Quantization) -> tuple[float, float]:

@@ -16,9 +16,10 @@ from boxdecode.conventions import CENTRE_AND_SIZE, box_terms
 from boxdecode.enums import Profile, ScoreActivation
 from boxdecode.exports.forms.pyramids import level_grids
 from boxdecode.exports.matching.numbers import SURELY_PIXELS, Objections
-from boxdecode.exports.matching.trial import ENOUGH, LEADERS, Decoded, Trial, correlation
+from boxdecode.exports.matching.trial import LEADERS, Decoded, Trial
 from boxdecode.exports.reading import Kind
 from boxdecode.options import CAPACITY_LIMIT, LOGITS
+from boxdecode.samples import ENOUGH, correlation, distinct, median, quantile
 
 # How far apart neighbouring cells put an object's box, in cells. Real heads mostly give under 0.2, and
 # up to 0.6 on a blur that fills the frame. A wrong formula gives about 1, as each box moves with its cell.
@@ -58,23 +59,24 @@ def _drift(decoded: Decoded, leader: int) -> float | None:
     None unless it has neighbours along both inside its box, since only those see the same object.
     """
     places, steps = decoded.cells
-    apart = np.abs(places - places[leader]) / steps[leader]
-    near = np.flatnonzero((apart[:, 0] < 2) & (apart[:, 1] < 2))
+    near = np.flatnonzero(np.abs(places[:, 0] - places[leader, 0]) / steps[leader] < 2)
+    near = near[np.abs(places[near, 1] - places[leader, 1]) / steps[leader] < 2]
     is_inside = (np.abs(places[near] - decoded.centres[leader]) < decoded.sizes[leader] / 2).all(axis=1)
     near = near[is_inside & (np.abs(steps[near] / steps[leader] - 1) < 0.35)]
     points = decoded.centres if decoded.has_priors else decoded.boxes  # A prior's size may be unknown.
     moves = np.abs(points[near] - points[leader]).max(axis=1) / steps[leader]
-    lines = [(apart[near, axis] > 0.5) & (apart[near, 1 - axis] < 0.25) for axis in (0, 1)]
+    apart = np.abs(places[near] - places[leader]) / steps[leader]
+    lines = [(apart[:, axis] > 0.5) & (apart[:, 1 - axis] < 0.25) for axis in (0, 1)]
     if not all(line.any() for line in lines):
         return None
-    return max(float((moves[line] / apart[near[line], axis]).min()) for axis, line in enumerate(lines))
+    return max(float((moves[line] / apart[line, axis]).min()) for axis, line in enumerate(lines))
 
 
 def divergence(decoded: Decoded, leaders: int) -> tuple[float, int]:
     """The lower quartile of the drifts of that many leaders, and how many of them have one."""
     drifts = [_drift(decoded, leader) for leader in range(min(leaders, LEADERS, len(decoded.sites)))]
     known = [drift for drift in drifts if drift is not None]
-    return float(np.percentile(known, 25)) if known else np.inf, len(known)
+    return float(quantile(known, 0.25)) if known else np.inf, len(known)
 
 
 def _finest_cells(trial: Trial) -> Iterator[Array]:
@@ -116,7 +118,7 @@ def _boxes_are_boxes(trial: Trial) -> Objections:
     if _share(is_valid) < (0.5 if len(counted) < ENOUGH else 0.8):
         yield trial.field("box"), "read so, many of its boxes have no width or height"
     is_centred = box_terms(trial.reading.choices.get("box_format") or "") == CENTRE_AND_SIZE
-    are_many = trial.reading.kind != Kind.HEADS and len(np.unique(centres[:500], axis=0)) >= ENOUGH
+    are_many = trial.reading.kind != Kind.HEADS and len(distinct(centres[:500], axis=0)) >= ENOUGH
     if is_centred and are_many and _share(sizes >= centres) > 0.98:
         yield trial.field("box"), "its boxes are corners, not centres and sizes"
 
@@ -151,7 +153,7 @@ def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
         return
     if trial.reading.kind == Kind.SELECTION and trial.request.options.iou == "auto":
         yield trial.field("box"), "it has a row for each cell, so nothing has selected them"
-    if np.abs(np.median(offsets, axis=0)).max() > 0.3 or np.median(np.abs(offsets), axis=0).max() > 1:
+    if np.abs(median(offsets, axis=0)).max() > 0.3 or median(np.abs(offsets), axis=0).max() > 1:
         reason = f"its boxes follow the cells of a {size} model, but read so they miss them"
         yield trial.field("box"), reason
 
@@ -194,8 +196,8 @@ def _levels_agree(trial: Trial) -> Objections:
             np.abs(decoded.sizes[near] - decoded.sizes[leader]).max(axis=1) < abs(step - steps[leader]) / 2
         ]
         if len(near):
-            shifts.append(np.median(decoded.centres[near] - centre, axis=0) / (step - steps[leader]))
-    if len(shifts) >= _FEW and np.median(shifts, axis=0).min() > 0.25:
+            shifts.append(median(decoded.centres[near] - centre, axis=0) / (step - steps[leader]))
+    if len(shifts) >= _FEW and median(shifts, axis=0).min() > 0.25:
         yield trial.field("box"), "read so, coarser levels put each object further down and to the right"
 
 
@@ -243,7 +245,7 @@ def _list_proof(trial: Trial) -> Proof:
     decoded, reading = trial.decoded, trial.reading
     if reading.kind == Kind.QUERIES:
         # Without a softmax, no class stands for the background, and so all are low there.
-        is_low = np.median(trial.values("classes").max(axis=1)) < -1
+        is_low = median(trial.values("classes").max(axis=1)) < -1
         is_softmax = reading.params.get("score_activation") == ScoreActivation.SOFTMAX
         return Proof(reading.choices["scores"] == LOGITS and is_low != is_softmax)
     listed = _witnesses(trial)
@@ -251,7 +253,7 @@ def _list_proof(trial: Trial) -> Proof:
         if len(listed) < 5 * ENOUGH or not trial.frame:
             return Proof(not reading.choices["image_pixels"])
         # So many guesses mostly fill the frame that they were scaled to.
-        reach = np.percentile(decoded.boxes[listed, 2:], 98, axis=0) / trial.frame
+        reach = quantile(decoded.boxes[listed, 2:], 0.98, axis=0) / trial.frame
         return Proof.SHOWN if np.abs(reach - 1).max() < 0.06 else Proof.NONE
     is_best_first = len(listed) > 1 and (np.diff(decoded.sites["x"][listed]) == 1).all()
     is_centred = box_terms(reading.choices["box_format"]) == CENTRE_AND_SIZE

@@ -8,10 +8,11 @@ from boxdecode.checks import Array
 from boxdecode.conventions import BOX_LOGITS, SKIPPED, box_columns
 from boxdecode.enums import Profile, ScoreActivation
 from boxdecode.exports.forms.pyramids import STRIDES
-from boxdecode.exports.matching.trial import ENOUGH, Trial, correlation
+from boxdecode.exports.matching.trial import Trial
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.reading import SCORE_WORDS, Kind
 from boxdecode.options import LOGITS
+from boxdecode.samples import ENOUGH, correlation, distinct, median, quantile
 from boxdecode.tensors.dtypes import is_quantized
 
 Objections = Iterator[tuple[str, str]]  # the field at fault, and the reason
@@ -119,7 +120,7 @@ def _angles_are_radians(trial: Trial) -> Objections:
     if trial.reading.choices.get("angle") == "raw":
         angles = np.abs(trial.values("angle"))
         # A class rests at 0, and a background at 1.
-        is_a_class = trial.is_a_networks and np.percentile(np.minimum(angles, abs(angles - 1)), 90) < 0.01
+        is_a_class = trial.is_a_networks and quantile(np.minimum(angles, abs(angles - 1)), 0.9) < 0.01
         if (is_a_class and not trial.request.options.num_classes) or (
             trial.reading.kind != Kind.HEADS and angles.max(initial=0) > 7
         ):
@@ -169,7 +170,7 @@ def _objectness_is_objectness(trial: Trial) -> Objections:
     objectness, classes = trial.probabilities("objectness")[:, 0], trial.probabilities("classes")
     best = classes.max(axis=1)
     on_objects = best[objectness > 0.5]
-    if np.median(best) < 0.01 or (len(on_objects) > 2 and np.median(on_objects) < 0.15):
+    if median(best) < 0.01 or (len(on_objects) > 2 and median(on_objects) < 0.15):
         yield trial.field("classes"), "its classes do not behave as they do beside an objectness"
     if classes.shape[1] > 2 and (classes > 0.9).mean(axis=0).max() > 0.9:
         yield trial.field("classes"), "one of its classes stands for the background"
@@ -182,15 +183,16 @@ def _classes_are_classes(trial: Trial) -> Objections:
     if classes.shape[1] == 1:
         return
     first, others = classes[:, 0], classes[:, 1:].max(axis=1)
-    is_restless = np.median(others) > 0.05 and np.median(first) < np.median(classes[:, 1:]) / 10
+    is_restless = median(others) > 0.05 and median(first) < median(classes[:, 1:]) / 10
     if is_restless and not trial.request.options.num_classes:
         yield field, "its first class behaves as an objectness does"
-    never_rests = np.percentile(classes[:, -1], 10) > max(0.02, 10 * np.median(classes[:, :-1].max(axis=1)))
+    least = quantile(classes[:, -1], 0.1)
+    never_rests = least > 0.02 and least > 10 * median(classes[:, :-1].max(axis=1))
     if never_rests and not trial.request.options.num_classes:
         yield field, "its last class never rests, so it may be an angle; state the task or num_classes"
     if first.any() and np.array_equal(first, others):
         yield field, "its first class only repeats the best of the others"
-    if classes.shape[1] == 2 and not (others % 1).any() and len(np.unique(first)) > 256:
+    if classes.shape[1] == 2 and not (others % 1).any() and len(distinct(first)) > 256:
         yield field, "its second class holds only whole numbers, as class ids do"
 
 
@@ -200,7 +202,7 @@ def _rows_are_as_wide_as_the_model(trial: Trial) -> Objections:
         return
     across, width = trial.values("box")[:, 0], trial.request.model_size[0]
     returns = np.flatnonzero(np.diff(across) < -np.ptp(across) / 2)[:9]
-    period = int(np.median(np.diff(returns))) if len(returns) == 9 else 1
+    period = int(median(np.diff(returns))) if len(returns) == 9 else 1
     is_grid = correlation(np.arange(8 * period) % period, across[: 8 * period]) > 0.9
     own = [
         -(-width // stride) * per_cell for stride in STRIDES for per_cell in (1, trial.reading.per_cell or 3)
@@ -215,9 +217,9 @@ def _rows_are_as_wide_as_the_model(trial: Trial) -> Objections:
 def _raw_boxes_are_raw(trial: Trial) -> Objections:
     """A convolution does not know where its cell is, so numbers that count the cells are decoded."""
     boxes = trial.reading.levels[0]["box"]
-    if trial.reading.kind == Kind.HEADS and boxes.view.ndim == 3 and len(boxes.values) >= 10 * ENOUGH:
-        places = np.indices(boxes.grid).reshape(2, -1)[:, : len(boxes.values)]
-        columns = boxes.values.T[:2]
+    if trial.reading.kind == Kind.HEADS and boxes.view.ndim == 3 and np.prod(boxes.grid) >= 10 * ENOUGH:
+        columns = trial.all_values(boxes).T[:2]
+        places = np.indices(boxes.grid).reshape(2, -1)[:, : columns.shape[1]]
         if all(max(correlation(place, column) for column in columns) > 0.97 for place in places):
             yield boxes.output.field, "its boxes are decoded already"
 

@@ -17,11 +17,11 @@ from boxdecode.exports.reading import Reading, Request
 from boxdecode.exports.to_plan import plan_reading
 from boxdecode.options import CAPACITY_LIMIT, LOGITS
 from boxdecode.planning.plan import Plan
+from boxdecode.samples import correlation, median
 from boxdecode.transform import Transform
 
 SURE = 0.25  # the score from which an anchor is taken to see an object
 LEADERS = 32  # the best anchors, which are looked at closely
-ENOUGH = 20  # rows, for their statistics to mean something
 _MARGIN = 2**16  # around the model's frame, so that no keypoint is clipped
 _EVERY_ANCHOR = {
     "detection_threshold": 0,
@@ -30,14 +30,6 @@ _EVERY_ANCHOR = {
     "mode": Mode.GENERAL,
     "max_detections": LEADERS,
 }
-
-
-def correlation(one: Array, other: Array) -> float:
-    """0 if either is constant, or short."""
-    if len(one) < ENOUGH:
-        return 0
-    with np.errstate(all="ignore"):
-        return float(np.nan_to_num(np.corrcoef(one, other)[0, 1]))
 
 
 @dataclass(frozen=True)
@@ -100,6 +92,10 @@ class Trial:
     reading: Reading
 
     @cached_property
+    def _known(self) -> dict[Part, Array]:
+        return {}
+
+    @cached_property
     def _arrays(self) -> tuple[Any, ...]:
         return tuple(output and output.array for output in self.reading.taken or self.request.given)
 
@@ -111,14 +107,20 @@ class Trial:
             return None
         return reading.ending.rows(self._arrays, reading.given_rows) if reading.ending else reading.given_rows
 
+    def all_values(self, part: Part) -> Array:
+        """The real values, with a row for each cell. They are large, so they last only as long as a trial."""
+        if part not in self._known:
+            values = part.output.real_values(part.view)
+            self._known[part] = values.reshape(-1, values.shape[-1])
+        return self._known[part]
+
     def values_of(self, part: Part) -> Array:
         """With a row for each anchor in use."""
-        values, ids = part.values[: self._rows], self.reading.levels[0].get("class")
-        return (
-            values[ids.values[: self._rows, 0] > -0.5]
-            if ids and len(ids.values) == len(part.values)
-            else values
-        )
+        values, ids = self.all_values(part), self.reading.levels[0].get("class")
+        if ids and len(labels := self.all_values(ids)) == len(values):
+            used: Array = values[: self._rows][labels[: self._rows, 0] > -0.5]
+            return used
+        return values[: self._rows]
 
     def field(self, word: str) -> str:
         """How a refusal names the tensor with that part. A list's classes are its scores."""
@@ -131,7 +133,11 @@ class Trial:
     def probabilities(self, word: str) -> Array:
         """Of all levels."""
         values = np.concatenate([self.values_of(part) for part in self.reading.columns(word)])
-        return (1 + np.tanh(values / 2)) / 2 if self.reading.choices["scores"] == LOGITS else values
+        if self.reading.choices["scores"] == LOGITS:
+            np.tanh(np.divide(values, 2, out=values), out=values)
+            values += 1
+            values /= 2
+        return values
 
     @cached_property
     def is_blank(self) -> bool:
@@ -155,7 +161,7 @@ class Trial:
             [boxes.view.shape[2]] if boxes.view.ndim == 4 else [1, 3, 4, 6][: 4 if boxes.grid[0] == 1 else 1]
         )
         columns = values.T[:: max(values.shape[1] // 8, 1)]
-        return any(np.median([correlation(one[gap:], one[:-gap]) for one in columns]) > 0.3 for gap in gaps)
+        return any(median([correlation(one[gap:], one[:-gap]) for one in columns]) > 0.3 for gap in gaps)
 
     @property
     def frame(self) -> Size | None:
