@@ -52,11 +52,39 @@ def test_proposals_are_grouped_in_order_and_come_back_as_fp16():
         wire.encode_rcnn(sent, 19)
 
 
+def test_the_length_gives_the_capacity():
+    points, masks = np.full((2, 17, 3), 7, np.float32), np.full((2, 160, 160), 3, np.uint8)
+    for kind, sent in {
+        "boxes": outputs(),
+        "pose": outputs(points),
+        "masks": outputs(masks),
+        "masks_and_pose": [*outputs(masks), points],
+        "oriented": outputs(np.ones((2, 5), np.float32)),
+    }.items():
+        payload, decode = getattr(wire, f"encode_{kind}")(sent), getattr(wire, f"decode_{kind}")
+        np.testing.assert_equal(decode(payload), decode(payload, 2))
+    proposals = wire.encode_rcnn(outputs(np.int32([2, 0])), 3)
+    np.testing.assert_equal(wire.decode_rcnn(proposals), wire.decode_rcnn(proposals, 3))
+
+
+def test_boxes_are_read_from_the_front_of_a_longer_payload():
+    masks = wire.encode_masks(outputs(np.full((2, 160, 160), 255, np.uint8)))
+    for payload in (masks, BOXES + b"\xff" * 12):
+        np.testing.assert_equal(wire.decode_boxes(payload, 2), wire.decode_boxes(BOXES))
+        boxes, _, _, (count,) = wire.decode_boxes(payload)
+        assert count == 1 and boxes[0].tolist() == [1, 2, 3, 4] and not boxes[1:].any()
+    with refused("payload.count"):
+        wire.decode_boxes(wire.encode_oriented(outputs(np.ones((2, 5), np.float32))))
+
+
 @pytest.mark.parametrize(
     ("field", "call"),
     [
         ("payload", lambda: wire.decode_boxes(BOXES[:-24], 2)),
         ("payload", lambda: wire.decode_pose(BOXES, 2)),
+        ("payload", lambda: wire.decode_pose(BOXES)),
+        ("payload", lambda: wire.decode_boxes(b"")),
+        ("payload", lambda: wire.decode_rcnn(bytes(65))),
         ("payload", lambda: wire.decode_boxes("text", 2)),
         ("payload", lambda: wire.decode_boxes(BOXES[:4] + b"\xff" * 48, 2)),
         ("payload.count", lambda: wire.decode_boxes(b"\3" + BOXES[1:], 2)),

@@ -1,10 +1,12 @@
 """Checks of single arguments. Each returns the value in its plain form, or refuses it by name."""
 
 import math
+import os
 import reprlib
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from numbers import Integral, Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 from boxdecode.errors import BoxDecodeError
@@ -97,6 +99,12 @@ def numbers(field: str, value: Any, shape: tuple[int | None, ...], what: str) ->
     if not (fits and array.size and np.isfinite(array).all()):
         raise BoxDecodeError(field, f"got an array of shape {array.shape}; give {what}, all finite")
     return frozen(array)
+
+
+def path(field: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise refusal(field, value, "give the path of a file")
+    return Path(value)
 
 
 def within_byte_limit(field: str, needed: int, what: str, mend: str) -> None:

@@ -18,6 +18,8 @@ from boxdecode.errors import BoxDecodeError
 Key = int | str  # of an output
 LOGITS, PROBABILITIES = "logits", "probabilities"
 CHANNELS_FIRST, CHANNELS_LAST = AXIS_ORDERS = ("channels_first", "channels_last")
+COCO = "coco"
+CLASS_OPTIONS = ("classes", "class_confidence", "pose_classes")  # those that speak of classes
 CAPACITY_LIMIT, QUOTA_LIMIT = 65536, 16384
 _AXIS_ORDERS = {"nchw": CHANNELS_FIRST, "nhwc": CHANNELS_LAST} | {order: order for order in AXIS_ORDERS}
 
@@ -45,17 +47,37 @@ class ListedNames(dict[int, str]):
     """Names that came as a list, which must have one for every class. A dict may skip some."""
 
 
-def _names(field: str, names: Any) -> dict[int, str]:
+def _names(field: str, names: Any) -> dict[int, str] | str:
+    if isinstance(names, str) and names == COCO:  # Which list that is, the model's classes will show.
+        return COCO
     if not isinstance(names, Mapping):
-        return ListedNames(enumerate(map(str, checks.items(field, names, "a list or a dict"))))
+        return ListedNames(enumerate(map(str, checks.items(field, names, f'a list, a dict or "{COCO}"'))))
     return {checks.whole(field, index, 0, CLASS_LIMIT - 1): str(name) for index, name in names.items()}
 
 
-def _class_ids(field: str, labels: Any) -> tuple[int, ...]:
-    return tuple(
-        checks.whole(field, label, 0, CLASS_LIMIT - 1)
-        for label in checks.items(field, labels, "a list of class ids")
-    )
+def _class(field: str, label: Any) -> int | str:
+    return str(label) if isinstance(label, str) else checks.whole(field, label, 0, CLASS_LIMIT - 1)
+
+
+def _classes(field: str, labels: Any) -> tuple[int | str, ...]:
+    return tuple(_class(field, label) for label in checks.items(field, labels, "a list of ids or names"))
+
+
+def _class_confidence(field: str, scores: Any) -> dict[int | str, float]:
+    if not isinstance(scores, Mapping):
+        raise checks.refusal(field, scores, "give a dict from a class's id or name to its least score")
+    return checks.FrozenDict({_class(field, key): checks.fraction(field, one) for key, one in scores.items()})
+
+
+def _mask_threshold(field: str, value: Any) -> float:
+    if checks.fraction(field, value) in (0, 1):
+        raise checks.refusal(field, value, "give a probability above 0 and below 1")
+    return float(value)
+
+
+def id_or_name(text: str) -> int | str:
+    """A class, where all is text: in a flag, or as a key in a file."""
+    return int(text) if re.fullmatch(r"-?[0-9]{1,9}", text) else text
 
 
 def _axis_order(field: str, value: Any) -> str:
@@ -74,14 +96,17 @@ def _iou(field: str, iou: Any) -> float | str:
 
 _stated = partial(Option, is_statement=True)
 _EXPORT = Option("Who made the outputs: split, ultralytics, rknn, hailo, ...", syntax="NAME")
-_NAMES = Option("Class names, one to a line.", _names, flag="labels", syntax="LABELS")
+_NAMES = Option("Class names, one to a line; or coco.", _names, flag="labels", syntax="FILE|coco")
 _QUANTIZATION = Option("A tensor's quantization.", _by_output, syntax="TENSOR=SCALE,ZERO")
 _IOU = Option(
     "The NMS threshold.  [default: the publisher's]", _iou, param="nms_iou_threshold", syntax="IOU|none"
 )
 _CONFIDENCE = Option("The least score to keep.  [default: 0.25]", param="detection_threshold")
 _QUOTA = Option("The most proposals to keep at each level.", least=0, most=QUOTA_LIMIT)
-_POSE_CLASSES = Option("Only these classes have keypoints.", _class_ids, syntax="ID,ID")
+_CLASSES = Option("Keep only these classes, by id or name.", _classes, syntax="CLASS,CLASS")
+_CLASS_CONFIDENCE = Option("One class's own least score.", _class_confidence, syntax="CLASS=SCORE")
+_MASK_THRESHOLD = Option("The probability above which a pixel is masked.  [default: 0.5]", _mask_threshold)
+_POSE_CLASSES = Option("Only these classes have keypoints.", _classes, syntax="CLASS,CLASS")
 _BOX_FORMAT = _stated("What a box's numbers are: cxcywh, xyxy, ...", checked_box_format, syntax="NAME")
 _ANCHORS = _stated("yolov5, yolov7, or (levels, anchors, 2).", checked_anchors, syntax="NAME|NPY")
 
@@ -90,18 +115,20 @@ class Keywords(TypedDict, total=False):
     """None means the default, except for `iou`. Refusals name statements in this order."""
 
     export: Annotated[Any, _EXPORT]
-    names: Annotated[Sequence[str] | Mapping[int, str] | None, _NAMES]
+    names: Annotated[Sequence[str] | Mapping[int, str] | Literal["coco"] | None, _NAMES]
     quantization: Annotated[Any, _QUANTIZATION]
     roles: Annotated[Any, Option("A tensor's role.", _by_output, flag="role", syntax="TENSOR=ROLE")]
 
     confidence: Annotated[float | None, _CONFIDENCE]
+    class_confidence: Annotated[Mapping[Any, float] | None, _CLASS_CONFIDENCE]
     iou: Annotated[float | Literal["auto"] | None, _IOU]
     max_detections: Annotated[int | None, Option("The most to keep.  [default: 300]", most=CAPACITY_LIMIT)]
-    classes: Annotated[Sequence[int] | None, Option("Keep only these classes.", _class_ids, syntax="ID,ID")]
+    classes: Annotated[Sequence[int | str] | None, _CLASSES]
     class_agnostic: Annotated[bool | None, Option("Let any class suppress any other.")]
     multi_label: Annotated[bool | None, Option("Let one box have several classes.")]
     evaluation: Annotated[bool | None, Option("Settings for mAP: multi-label, 0.001, IoU 0.7.")]
-    pose_classes: Annotated[Sequence[int] | None, _POSE_CLASSES]
+    mask_threshold: Annotated[float | None, _MASK_THRESHOLD]
+    pose_classes: Annotated[Sequence[int | str] | None, _POSE_CLASSES]
     rcnn_per_level_topk: Annotated[int | None, _QUOTA]
     resize: Annotated[Resize | str | None, Option("How the image is fitted to the model.")]
     mode: Annotated[Mode | str | None, Option("device rounds as the specification does.")]

@@ -22,6 +22,7 @@ class Head:
     scores_input: int
     extra_input: int | None = None  # objectness, class ids or the best score, as the profile has it
     auxiliary_input: int | Sequence[int] | None = None  # the task's channels; for several tasks, a port each
+    sizes_input: int | None = None  # decoded widths and heights, where `boxes_input` holds only the centres
 
 
 def _quantization(field: str, value: Any) -> dict[int, Any]:
@@ -66,6 +67,7 @@ class Params:
     max_detections: int = 300
     score_activation: Annotated[ScoreActivation | str | None, Option()] = None
     detection_threshold: float = 0.25
+    class_confidence: Mapping[int, float] | None = None  # replaces the threshold for those classes
     nms_iou_threshold: Annotated[float | Literal["auto"] | None, Option(check=_iou)] = "auto"
     class_agnostic: bool = False
     multi_label: bool = False
@@ -74,6 +76,7 @@ class Params:
 
     # Each of these belongs to some profiles or tasks, and the others refuse it.
     mask_basis_input: Annotated[int | None, Option(least=0)] = None
+    mask_threshold: float | None = None  # for the masks of `Detections`; `execute` gives probabilities
     pose_classes: Sequence[int] | None = None
     angle: str | None = None
     anchors: Any = None
@@ -87,6 +90,11 @@ class Params:
     cell_offset: float | None = None
     keypoints_in_pixels: Annotated[bool, Option()] = False
     has_best_score: Annotated[bool, Option()] = False
+
+    @property
+    def least_threshold(self) -> float:
+        """No class keeps a lower score."""
+        return min([self.detection_threshold, *(self.class_confidence or {}).values()])
 
 
 _FIELDS = {field.name: field for field in fields(Params)}

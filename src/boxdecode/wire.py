@@ -19,6 +19,7 @@ _KEYPOINT = np.dtype([("xy", "<u4", 2), ("visibility", "<f4")])
 # What may follow the boxes: a record for each slot of the capacity.
 _SECTIONS = {"masks": (np.dtype("u1"), _MASK), "pose": (_KEYPOINT, (_KEYPOINTS,))}
 _HALF_LIMIT = 65504
+_COUNT_BYTES = 4
 
 
 class LevelProposals(NamedTuple):
@@ -123,8 +124,21 @@ def _keypoints(records: Array, keypoints: int) -> Array:
     return np.concatenate([points["xy"], points["visibility"][..., None]], axis=2, dtype=np.float32)
 
 
-def _decode(payload: Any, capacity: int, *sections: str, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
-    capacity = checks.whole("capacity", capacity, 1, CAPACITY_LIMIT)
+def _capacity(payload: Any, stated: int | None, header: int, slot: int) -> int:
+    """As stated, or else the number of slots of that size that follow the header."""
+    if stated is not None:
+        return checks.whole("capacity", stated, 1, CAPACITY_LIMIT)
+    size = as_bytes("payload", payload).size
+    slots, left = divmod(size - header, slot)
+    if left or not 0 < slots <= CAPACITY_LIMIT:
+        raise _malformed(f"got {size:,} bytes, not {header} and then {slot:,} for each of its slots")
+    return slots
+
+
+def _decode(
+    payload: Any, capacity: int | None, *sections: str, keypoints: int = _KEYPOINTS
+) -> tuple[Array, ...]:
+    capacity = _capacity(payload, capacity, _COUNT_BYTES, _layout(sections, 1).itemsize - _COUNT_BYTES)
     layout = _layout(sections, capacity)
     record = _sized_bytes(payload, capacity, layout.itemsize).view(layout)[0].copy()
     count = checks.whole("payload.count", record["count"], 0, capacity)
@@ -137,20 +151,34 @@ def _decode(payload: Any, capacity: int, *sections: str, keypoints: int = _KEYPO
     return boxes, scores, class_ids, np.array([count], np.int32), *rest
 
 
-def decode_boxes(payload: Any, capacity: int) -> tuple[Array, ...]:
-    """Boxes, scores, class ids and count, as `execute` fills them."""
-    return _decode(payload, capacity)
+def decode_boxes(payload: Any, capacity: int | None = None) -> tuple[Array, ...]:
+    """Boxes, scores, class ids and count, as `execute` fills them.
+
+    Args:
+        payload: one that starts with boxes, as those of pose and masks do. What follows them is not read.
+        capacity: the rows to return; by default, as many as the payload has room for.
+
+    Example:
+        boxes, scores, class_ids, (count,) = decode_boxes(payload)
+    """
+    data = as_bytes("payload", payload)
+    if capacity is None:
+        capacity = min(max((data.size - _COUNT_BYTES) // _BOX.itemsize, 1), CAPACITY_LIMIT)
+    capacity = checks.whole("capacity", capacity, 1, CAPACITY_LIMIT)
+    return _decode(data[: _layout((), capacity).itemsize], capacity)
 
 
-def decode_pose(payload: Any, capacity: int, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
+def decode_pose(payload: Any, capacity: int | None = None, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
     return _decode(payload, capacity, "pose", keypoints=keypoints)
 
 
-def decode_masks(payload: Any, capacity: int) -> tuple[Array, ...]:
+def decode_masks(payload: Any, capacity: int | None = None) -> tuple[Array, ...]:
     return _decode(payload, capacity, "masks")
 
 
-def decode_masks_and_pose(payload: Any, capacity: int, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
+def decode_masks_and_pose(
+    payload: Any, capacity: int | None = None, keypoints: int = _KEYPOINTS
+) -> tuple[Array, ...]:
     """Boxes, scores, class ids, count, masks (K, 160, 160) and keypoints (K, keypoints, 3)."""
     return _decode(payload, capacity, "masks", "pose", keypoints=keypoints)
 
@@ -184,7 +212,9 @@ def encode_rcnn(outputs: Sequence[Array], per_level: int) -> bytes:
     return payload.tobytes()
 
 
-def decode_rcnn(payload: Any, per_level: int) -> list[LevelProposals]:
+def decode_rcnn(payload: Any, per_level: int | None = None) -> list[LevelProposals]:
+    if per_level is None:
+        per_level = _capacity(payload, None, LEVELS * _COUNT_BYTES, LEVELS * 12)
     per_level = checks.whole("per_level", per_level, 1, QUOTA_LIMIT)
     layout, levels = _level_layout(per_level), []
     for level in _sized_bytes(payload, per_level, LEVELS * layout.itemsize).view(layout):
@@ -217,9 +247,9 @@ def encode_oriented(outputs: Sequence[Array]) -> bytes:
     return payload.tobytes()
 
 
-def decode_oriented(payload: Any, capacity: int) -> tuple[Array, ...]:
+def decode_oriented(payload: Any, capacity: int | None = None) -> tuple[Array, ...]:
     """Oriented boxes (K, 5), scores, class ids and count."""
-    layout = _oriented_layout(capacity := checks.whole("capacity", capacity, 1, CAPACITY_LIMIT))
+    layout = _oriented_layout(capacity := _capacity(payload, capacity, 32, 32))
     header, records = _sized_bytes(payload, capacity, layout.itemsize).view(layout)[0].copy()
     if header.tolist() != _oriented_header(capacity, int(header[3])):
         raise _malformed("its header is not that of oriented boxes")

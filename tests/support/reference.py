@@ -124,9 +124,14 @@ def split_head(arrays, params, index, first_anchor, values=real_values):
     return Head(index, **parts, auxiliary_port=auxiliary_port, first_anchor=first_anchor)
 
 
+def floor_of(params, label):
+    return f32((params.class_confidence or {}).get(label, params.detection_threshold))
+
+
 def candidates(head, params):
     """(score, row, column, anchor, class) of all that pass."""
-    threshold, activation, logits = f32(params.detection_threshold), params.score_activation, head.classes
+    threshold = f32(min([params.detection_threshold, *(params.class_confidence or {}).values()]))
+    activation, logits = params.score_activation, head.classes
     activate = sigmoid if activation == "sigmoid" else np.asarray
     if activation == "softmax":
         shifted = logits - np.fmax.reduce(logits, axis=-1, keepdims=True)
@@ -151,7 +156,7 @@ def candidates(head, params):
             if not 0 <= listed < params.num_classes:
                 continue
             label = int(listed)
-        if params.classes is None or label in params.classes:
+        if score >= floor_of(params, label) and (params.classes is None or label in params.classes):
             yield score, y, x, anchor, label
 
 
@@ -331,7 +336,7 @@ def decode(arrays, params):
         is_valid = (
             all(abs(corner) <= 2**24 for corner in corners) and (size > 0).all() and 0.5 <= area < 2**31
         )
-        if not (-negated > f32(params.detection_threshold) if is_vendors_yolo26 else is_valid):
+        if not (-negated > floor_of(params, label) if is_vendors_yolo26 else is_valid):
             continue
         group = 0 if params.class_agnostic else label
         if params.task == "oriented":

@@ -142,6 +142,11 @@ def _random_heads(rng, cells, roles, hosts, dtypes, is_device):
     return [tensor.reshape(*tensor.shape[:2], -1) for tensor in tensors], chosen, heads
 
 
+def _own_floors(rng, labels):
+    floors = {n: rng.choice([0, 0.1, 0.25, 0.6, 1]) for n in labels if rng.random() < 0.4}
+    return floors if rng.random() < 0.3 else None
+
+
 def random_scenario(rng, profile, task, mode, dtypes=None):
     family, is_device = FAMILIES[profile], mode == "device"
     dtypes = dtypes or (DEVICE_DTYPES if is_device else DTYPES)
@@ -208,6 +213,7 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         class_agnostic=rng.random() < 0.3,
         multi_label=profile != "selected_v1" and rng.random() < 0.3,
         classes=[n for n in foreground if rng.random() < 0.6] if rng.random() < 0.2 else None,
+        class_confidence=_own_floors(rng.spawn(1)[0], foreground),
         **own,
     )
 

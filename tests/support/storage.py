@@ -7,11 +7,13 @@ import ml_dtypes
 import numpy as np
 
 import boxdecode as bd
+from boxdecode.tensors.spec import MlaUnblocked
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DEVICE_DTYPES = ["int8", "bfloat16", "float32"]
 DTYPES = [*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16"]
-LAYOUTS = ["dense", "padded", "nchw", "reversed", "sparse", "blocked"]
+LAYOUTS = ["dense", "padded", "nchw", "reversed", "sparse", "blocked", "unblocked"]
+_TILINGS = {"blocked": bd.MlaCBlocked, "unblocked": MlaUnblocked}
 _POISON = 0x7E  # a high score in every dtype
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -50,11 +52,13 @@ def encode(values, dtype, limits=None):
     return quantized, bd.Quantization(scale, zero_point)
 
 
-def _store_blocked(array, rng, tile):
+def _store_blocked(array, rng, tile, kind):
     height, width, channels = array.shape
     depth = rng.choice([channels, channels, 16, 8, rng.integers(1, channels + 3)])
     tile = tile or (rng.integers(1, height + 2), rng.choice([width, rng.integers(1, width + 2)]), depth)
-    blocked = bd.MlaCBlocked(tuple(map(int, tile)))
+    if kind is MlaUnblocked and array.itemsize > 1:
+        tile = (*tile[:2], min(tile[2], 16))
+    blocked = kind(tuple(map(int, tile)))
     packed = bd.pack(array, blocked, fill=_POISON)
     memory = guarded_bytes(packed.size)
     memory[:] = packed
@@ -77,8 +81,8 @@ def _strides(array, layout, rng):
 
 def store(array, layout, rng, tile=None):
     """What to give `execute`, and its spec."""
-    if layout == "blocked" and array.itemsize < 4:
-        return _store_blocked(array, rng, tile)
+    if layout in _TILINGS and array.itemsize < 4:
+        return _store_blocked(array, rng, tile, _TILINGS[layout])
     strides = _strides(array, layout, rng)
     reach = (np.array(array.shape) - 1) * strides
     memory = guarded_bytes(np.abs(reach).sum() + array.itemsize, rng.random() < 0.7)

@@ -45,6 +45,7 @@ class HeadState(ctypes.Structure):
     boxes: Field
     scores: Field
     extra: Field
+    sizes: Field  # the box's last terms, if they are apart; otherwise its count is 0
     width: int
     anchors_per_cell: int
     x_stride: F32
@@ -124,10 +125,10 @@ class Job(ctypes.Structure):
     y_axis: Axis
     # Scores
     rule: int
-    threshold: F32
+    threshold: F32  # the least of any class
     class_cutoff: F32  # No class value below it can reach the threshold.
     background: int  # -1 if there is none
-    wanted: Span[U8]  # by class
+    floors: Span[F32]  # by class: the least score to keep; infinite if the class is not wanted
     rescore: Callable[["Job", int, int, int], int]
     next_label: Callable[["Job", Site, int, bool], int]
     multi_label: bool

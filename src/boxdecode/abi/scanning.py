@@ -85,6 +85,11 @@ class Storage:
         return self.raw_dtype.itemsize
 
     @property
+    def is_int32(self) -> bool:
+        """Its tiles are four planes of bytes. Only the reader meets them, so they have no variant."""
+        return self.dtype == "int32"
+
+    @property
     def lane_stride(self) -> int:
         """Bytes between the elements that one `fetch` reads."""
         return 1 if self.byte_planes else self.size

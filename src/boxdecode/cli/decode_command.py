@@ -12,29 +12,15 @@ from boxdecode import wire as wire_format
 from boxdecode.checks import Array, Size
 from boxdecode.cli.flags import decoder_options, files_named
 from boxdecode.cli.report import as_record, print_detections
-from boxdecode.decoder.case import checked_names
-from boxdecode.decoder.decoder import Decoder
-from boxdecode.decoder.pool import WorkerPool
-from boxdecode.decoder.worker import Setup
+from boxdecode.cli.saved_frames import SavedFrame, open_frame
+from boxdecode.decoder.described import BufferDecoder
 from boxdecode.engine.context import ExecutionContext
-from boxdecode.engine.wiring import Wiring
 from boxdecode.errors import BoxDecodeError
-from boxdecode.options import ListedNames
 from boxdecode.planning.plan import Plan
-from boxdecode.results.detections import Detections
 from boxdecode.results.drawing import draw as draw_detections
-from boxdecode.sources.captures import Capture, read_capture
 from boxdecode.sources.files import check_targets, read_photo, replacing, save_picture
-from boxdecode.sources.layout_files import read_buffers, read_layout
 
 _OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth", "sixth")
-
-
-def _image_size(given: Size | None, saved: Size | None) -> Size:
-    size = given or saved
-    if size is None:
-        raise BoxDecodeError("--image", "give the original photo, or its size with --image-size")
-    return size
 
 
 def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
@@ -60,38 +46,27 @@ def _write_outputs(plan: Plan, outputs: Sequence[Array], save: Path | None, wire
             np.savez_compressed(file, **named)
 
 
-def _decode_buffers(
-    files: Sequence[Path],
-    layout: Path,
-    options: dict[str, Any],
-    size: Size | None,
-    save: Path | None,
-    wire: Path | None,
-) -> Detections:
-    names = ListedNames(enumerate(options.pop("names", ())))
-    plan, offsets = read_layout(layout, options)
-    buffers, transform = read_buffers(files, plan, offsets), plan.params.transform
-    if transform and size not in (None, transform.image_size):
-        raise BoxDecodeError("transform", f"it is for an image of {transform.image_size}, not {size}")
-    size = None if transform else _image_size(size, plan.params.original_image_size)
-    found = WorkerPool(
-        Setup(plan, Wiring.direct(plan), checked_names(names, plan), plan.params.num_classes)
-    ).run(buffers, size, transform)
-    assert found is not None
-    if save or wire:
-        outputs = plan.allocate_outputs()
-        ExecutionContext(plan).execute(buffers, outputs, image_size=size, transform=transform)
-        _write_outputs(plan, outputs, save, wire)
-    return found
+def _save_outputs(
+    decoder: BufferDecoder, buffers: Sequence[Array], size: Size, save: Path | None, wire: Path | None
+) -> None:
+    plan = decoder.plan
+    outputs, transform = plan.allocate_outputs(), plan.params.transform
+    ports = decoder.port_bytes(buffers)
+    ExecutionContext(plan).execute(
+        ports, outputs, image_size=None if transform else size, transform=transform
+    )
+    _write_outputs(plan, outputs, save, wire)
 
 
-def _decode_capture(capture: Capture, size: Size | None, *, is_size_stated: bool) -> Detections:
-    if size and not is_size_stated and capture.image_size not in (None, size):
-        reason = f"it is {size}, but the capture is of an image of {capture.image_size}"
+def _frame_size(frame: SavedFrame, size: Size | None, *, is_size_stated: bool) -> Size:
+    if size and not (is_size_stated or frame.is_raw) and frame.image_size not in (None, size):
+        reason = f"it is {size}, but the capture is of an image of {frame.image_size}"
         mend = "if it is the right photo, give its size with --image-size too"
         raise BoxDecodeError("--image", f"{reason}; {mend}")
-    decoder = Decoder.from_outputs(capture.tensors, **capture.options)
-    return decoder(capture.tensors, image_size=_image_size(size, capture.image_size))
+    size = size or frame.image_size
+    if size is None:
+        raise BoxDecodeError("--image", "give the original photo, or its size with --image-size")
+    return size
 
 
 def decode_files(
@@ -104,23 +79,33 @@ def decode_files(
     layout: Path | None,
     save: Path | None,
     wire: Path | None,
+    decoder_file: Path | None,
+    manifest: Path | None,
+    decode_type: str | None,
+    save_decoder: Path | None,
     **flags: Any,
 ) -> None:
     if draw and not image:
         raise BoxDecodeError("--draw", "it needs the photo; give --image too")
-    if (save or wire) and not layout:
-        reason = "it writes the lifecycle's outputs, so it needs --layout"
-        raise BoxDecodeError("--save" if save else "--wire", reason)
-    check_targets([draw, save, wire], [*files, image, layout, *files_named(flags)])
+    inputs = [*files, image, layout, decoder_file, manifest, *files_named(flags)]
+    check_targets([draw, save, wire, save_decoder], inputs)
     photo = read_photo(image) if image else None
     if photo and image_size not in (None, photo.size):
         raise BoxDecodeError("--image-size", f"got {image_size}, but the photo is {photo.size}; leave it out")
     size = photo.size if photo else image_size
-    options = decoder_options(flags)
-    if layout:
-        found = _decode_buffers(files, layout, options, size, save, wire)
-    else:
-        found = _decode_capture(read_capture(files, only, options), size, is_size_stated=bool(image_size))
+    if wire and manifest:  # The vendor's payloads hold the device's rounding.
+        flags["mode"] = flags["mode"] or "device"
+    frame = open_frame(files, only, decoder_options(flags), layout, decoder_file, manifest, decode_type)
+    if (save or wire) and not frame.is_raw:
+        reason = "it writes the lifecycle's outputs, so it needs raw buffers, with --layout or --manifest"
+        raise BoxDecodeError("--save" if save else "--wire", reason)
+    size = _frame_size(frame, size, is_size_stated=bool(image_size))
+    decoder = frame.build()
+    found = decoder(frame.outputs, image_size=size)
+    if save_decoder:
+        decoder.save(save_decoder)
+    if (save or wire) and isinstance(decoder, BufferDecoder):
+        _save_outputs(decoder, frame.outputs, size, save, wire)
     if draw:
         save_picture(draw_detections(photo, found), draw)
     if as_json:

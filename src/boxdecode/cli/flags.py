@@ -10,7 +10,7 @@ import click
 
 from boxdecode.conventions import PIXELS, PUBLISHED_ANCHORS
 from boxdecode.declaring import Option
-from boxdecode.options import OPTIONS
+from boxdecode.options import COCO, OPTIONS, id_or_name
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -25,10 +25,10 @@ def size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def _assignment(text: str, syntax: str = "TENSOR=VALUE") -> tuple[str, str]:
     name, _, value = text.rpartition("=")
     if not name:
-        raise click.BadParameter(f"got {text!r}; give TENSOR=VALUE")
+        raise click.BadParameter(f"got {text!r}; give {syntax}")
     return name, value
 
 
@@ -38,12 +38,22 @@ def _quantization(text: str) -> tuple[str, tuple[float, int]]:
     return name, (float(scale), int(zero_point))
 
 
+def _class_confidence(text: str) -> tuple[int | str, float]:
+    label, value = _assignment(text, "CLASS=SCORE")
+    return id_or_name(label), float(value)
+
+
+def _labels(text: str) -> Any:
+    return text if text == COCO and not Path(text).is_file() else FILE.convert(text, None, None)
+
+
 _SYNTAXES: dict[str, Any] = {
     "NAME": str,
     "WxH": size,
     "IOU|none": lambda text: text if text in ("auto", "none") else float(text),
-    "ID,ID": lambda text: [int(part) for part in text.split(",")],
-    "LABELS": FILE,
+    "CLASS,CLASS": lambda text: [id_or_name(part.strip()) for part in text.split(",")],
+    "CLASS=SCORE": _class_confidence,
+    "FILE|coco": _labels,
     "NPY": FILE,
     "NAME|NPY": lambda text: text if text in PUBLISHED_ANCHORS else FILE.convert(text, None, None),
     "TENSOR=ROLE": _assignment,
@@ -54,7 +64,7 @@ _SYNTAXES: dict[str, Any] = {
 def _flag(name: str, option: Option) -> Any:
     flag, syntax = f"--{(option.flag or name).replace('_', '-')}", option.syntax
     if syntax:
-        is_repeated = syntax.startswith("TENSOR=")
+        is_repeated = "=" in syntax
         return click.option(
             flag, name, type=_SYNTAXES[syntax], multiple=is_repeated, metavar=syntax, help=option.help
         )
@@ -69,10 +79,15 @@ def _all_of(*flags: Any) -> Callable[[Command], Command]:
 
 
 decoder_flags = _all_of(*(_flag(name, option) for name, option in OPTIONS.items()))
+decoder_file_flag = click.option("--decoder", "decoder_file", type=FILE, help="A saved decoder's TOML file.")
 capture_flags = _all_of(
     click.argument("files", nargs=-1, required=True, type=FILE),
     click.option("--only", multiple=True, metavar="PATTERN", help="Read only the tensors with such names."),
     click.option("--image", type=FILE, help="The original photo."),
+    decoder_file_flag,
+    click.option("--save-decoder", type=NEW_FILE, help="Save the decoder as a TOML file."),
+    click.option("--manifest", type=FILE, help="SiMa.ai's *_mpk.json or boxdecode_*.json, for raw buffers."),
+    click.option("--decode-type", metavar="NAME", help="With --manifest: the vendor's name for the model."),
 )
 pixels_flag = click.option("--pixels", type=click.Choice(PIXELS), help="The values that the model is fed.")
 
@@ -88,10 +103,13 @@ def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
 
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     for name, value in options.items():
+        if name not in OPTIONS:
+            flag = name.removesuffix("_file").replace("_", "-")
+            raise click.UsageError(f"--{flag}: this command does not take it")
         if isinstance(value, Path):
             options[name] = (
                 read_labels(value) if name == "names" else next(iter(read_arrays(value).values()), None)
             )
-        elif str(OPTIONS[name].syntax).startswith("TENSOR="):
+        elif "=" in str(OPTIONS[name].syntax):
             options[name] = dict(value)
     return options | ({"iou": None} if flags["iou"] == "none" else {})

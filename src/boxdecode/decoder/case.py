@@ -7,17 +7,19 @@ from itertools import dropwhile
 from typing import Any
 
 from boxdecode.checks import Size
+from boxdecode.decoder.naming import with_classes, without_classes
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.decoder.worker import Setup
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.catalog import exports_meant
 from boxdecode.exports.intake import Arrays
 from boxdecode.exports.matching.advice import differences
 from boxdecode.exports.matching.choose import Choice, Knowledge, Progress, choose, choose_again
 from boxdecode.exports.matching.trial import SURE
 from boxdecode.exports.reading import Kind, Reading, Request
 from boxdecode.exports.to_plan import asked_settings, plan_reading
-from boxdecode.options import ListedNames, as_arguments
-from boxdecode.planning.admission import ANY_CLASSES
+from boxdecode.options import CLASS_OPTIONS, as_arguments
+from boxdecode.params import TWINS, Params
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.transform import Transform
@@ -46,6 +48,7 @@ class Case:
     boxes_index: (
         int | None
     )  # of the output that holds the finest boxes, unless it has rows that are not in use
+    tensors: Sequence[tuple[tuple[int, ...], Any] | None] = ()  # one frame's shapes and dtypes
     blank: Hashable = None  # the fingerprint of a blank sample
 
     @property
@@ -86,6 +89,20 @@ class Case:
         return found if _agree(results) and not has_objects else None
 
 
+def pixels_of(name: str, stated: Any) -> str | None:
+    """For the export of that name, among those that the option `export` means."""
+    return next(export.pixels for export in exports_meant(stated) if export.name == name)
+
+
+def kept_settings(params: Params) -> dict[str, Any]:
+    """What a plan keeps, by the decoder's keywords."""
+    usual = ("confidence", "iou", "max_detections", "multi_label", "class_agnostic", "resize", "mode")
+    settings = {name: getattr(params, TWINS[name]) for name in usual}
+    optional = {name: getattr(params, name) for name in (*CLASS_OPTIONS, "mask_threshold")}
+    optional["rcnn_per_level_topk"] = params.rcnn_per_level_topk or None
+    return settings | {name: value for name, value in optional.items() if value is not None}
+
+
 def _summary(readings: Sequence[Reading], plan: Plan) -> str:
     reading, params = readings[0], plan.params
     settings: dict[str, Any] = {
@@ -97,32 +114,20 @@ def _summary(readings: Sequence[Reading], plan: Plan) -> str:
         name: value for name, value in reading.choices.items() if name != "priors" and value is not None
     }
     settings |= dict.fromkeys(differences(readings), "set by the first real frame")
-    settings |= {
-        "confidence": params.detection_threshold,
-        "iou": params.nms_iou_threshold,
-        "max_detections": params.max_detections,
-        "multi_label": params.multi_label,
-        "class_agnostic": params.class_agnostic,
-        "resize": params.resize,
-        "mode": params.mode,
-    }
-    settings |= {
-        name: ids for name in ("classes", "pose_classes") if (ids := getattr(params, name)) is not None
-    }
-    if params.rcnn_per_level_topk:
-        settings["rcnn_per_level_topk"] = params.rcnn_per_level_topk
+    settings |= kept_settings(params)
     is_selected = reading.kind == Kind.SELECTION and params.nms_iou_threshold is None
     return as_arguments(settings) + "; the model has selected its boxes, so no NMS runs" * is_selected
 
 
 def _new_pool(request: Request, reading: Reading) -> WorkerPool:
-    plan, wiring = plan_reading(request, reading, asked_settings(request.options, reading))
-    names = request.options.names
+    asked = asked_settings(request.options, reading.profile, reading.params, reading.choices["num_classes"])
+    plan, wiring = plan_reading(request, reading, without_classes(asked))
+    plan, names = with_classes(plan, asked, request.options.names, reading.export)
     count = reading.choices["num_classes"]  # Selected rows do not show it, and may have more than are named.
     setup = Setup(
         plan,
         wiring,
-        checked_names(names, plan) if count else names,
+        names,
         count or (max(names) + 1 if names else None),
         reading.intake,
         reading.ending,
@@ -151,9 +156,9 @@ def _new_case(choice: Choice, earlier: Case | None) -> Case:
     # Only a network's frame can speak for a rare reading, and that changes a blank one's fingerprint.
     usual = [reading for reading in readings if not (reading.is_rare and choice.progress == Progress.BLANK)]
     watchers = [pools[reading.identity] for reading in usual or readings]
-    case = Case(
-        pools, watchers, choice.progress, readings[0].export, _summary(readings, plan), is_of_heads, index
-    )
+    tensors = [(one.array.shape, one.array.dtype) if one else None for one in choice.request.given]
+    summary = _summary(readings, plan)
+    case = Case(pools, watchers, choice.progress, readings[0].export, summary, is_of_heads, index, tensors)
     if case.progress != Progress.BLANK:
         return case
     arrays = choice.request.arrays
@@ -203,15 +208,3 @@ def read_case(request: Request, first: Case | None, earlier: Case | None) -> Cas
         case = _new_case(choose(request, case.knowledge, must_choose=True), case)
     _check_same_strides(case, first)
     return case
-
-
-def checked_names(names: Any, plan: Plan) -> dict[int, str] | None:
-    """A list must name every class, and may name a trailing background too. A dict may skip ids."""
-    if not names:
-        return None
-    count, end = plan.params.num_classes, max(names) + 1
-    is_known, most = count != ANY_CLASSES, count + (plan.recipe.background == count)
-    is_short_list = isinstance(names, ListedNames) and end < count
-    if is_known and (end > most or is_short_list):
-        raise BoxDecodeError("names", f"got {end} names for {count} classes; give one for each class")
-    return dict(names)

@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from boxdecode import checks
 from boxdecode.checks import Size
-from boxdecode.decoder.case import Case, read_case
+from boxdecode.decoder.case import Case, pixels_of, read_case
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.matching.choose import Progress
 from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
 from boxdecode.exports.reading import Request
 from boxdecode.images import size_of
-from boxdecode.options import Key, Keywords, Options, checked_options
+from boxdecode.options import COCO, Key, Keywords, Options, checked_options
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
+from boxdecode.results.names import frozen_names
 from boxdecode.sources.onnx_model import OnnxModel
 from boxdecode.tensors.arrays import as_array
 from boxdecode.transform import Transform, checked_transform
+
+if TYPE_CHECKING:  # Files and their libraries load only when one is read or written.
+    from boxdecode.sources.descriptions import Description
 
 _REMEMBERED_CASES = 32
 _NO_SIZE = "it is not known; give the (width, height) of the tensor that the model is fed"
@@ -49,7 +53,7 @@ class Decoder:
     )
 
     def __init__(self, options: Options, keys: Sequence[Key], sample: Any, *, takes_lists: bool) -> None:
-        """Use `from_outputs` or `from_onnx`."""
+        """Use `from_outputs`, `from_onnx`, `from_manifest` or `load`."""
         self._options, self._keys, self._takes_lists = options, tuple(keys), takes_lists
         roles = checked_roles(options, self._keys)
         # How refusals name each output; None for one that the user said to ignore.
@@ -109,6 +113,81 @@ class Decoder:
                 decoder._has_one_size = onnx.fixed_size is not None
                 return decoder
         raise refusals[0]
+
+    @staticmethod
+    def from_manifest(
+        path: str | os.PathLike[str], *, decode_type: str | None = None, **options: Unpack[Keywords]
+    ) -> "Decoder":
+        """Decode the device buffers that a SiMa.ai manifest describes: one of all ports, or one for each.
+
+        Args:
+            path: the compiler's `*_mpk.json`, or a `boxdecode_*.json` config.
+            decode_type: the vendor's name for the model, such as "yolo26-pose", if the file does not show it.
+            options: as for `from_outputs`. They take precedence over a config's settings.
+
+        Example:
+            found = Decoder.from_manifest("yolov8n_mpk.json")(device_buffer, image_size=(1280, 720))
+        """
+        from boxdecode.decoder.manifested import ManifestDecoder
+
+        return ManifestDecoder(path, decode_type, options)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], *, dtypes: Any = None, **options: Unpack[Keywords]) -> "Decoder":
+        """The decoder that `save` wrote, or that a person did. It infers nothing.
+
+        Args:
+            path: the TOML file.
+            dtypes: by output, where they are no longer the file's. Integers need `quantization` too.
+            options: what to keep, `names` and `quantization`. They take precedence over the file.
+
+        Example:
+            found = Decoder.load("model.toml", confidence=0.4)(outputs, image=frame)
+        """
+        from boxdecode.decoder.described import described_decoder
+        from boxdecode.sources.descriptions import read_description
+
+        return described_decoder(read_description(path), dtypes, options)
+
+    @staticmethod
+    def from_toml(text: str, *, dtypes: Any = None, **options: Unpack[Keywords]) -> "Decoder":
+        """As `load`, from the text that `to_toml` returns.
+
+        Example:
+            decoder = Decoder.from_toml(text, dtypes={"out": "int8"}, quantization={"out": (0.1, -3)})
+        """
+        from boxdecode.decoder.described import described_decoder
+        from boxdecode.sources.descriptions import parsed_description
+
+        return described_decoder(parsed_description("text", text), dtypes, options)
+
+    def to_toml(self, *, pixels: Any = None) -> str:
+        """Every choice that the decoder has made, as the text that `save` writes."""
+        from boxdecode.sources.description_text import as_toml
+
+        case = self._first_case()
+        return as_toml(self._description().fed(pixels), case.pool.plan, case.pool.setup.names)
+
+    def save(self, path: str | os.PathLike[str], *, pixels: Any = None) -> None:
+        """Write a TOML file for `load`. It is refused while the frames so far leave several readings.
+
+        Args:
+            path: the file. It is replaced only once the new one is whole.
+            pixels: what the model is fed, if that is not what `decoder.pixels` says.
+
+        Example:
+            Decoder.from_onnx("model.onnx").save("model.toml")
+        """
+        from boxdecode.sources.files import replacing
+
+        text = self.to_toml(pixels=pixels)
+        with replacing(checks.path("path", path)) as file:
+            file.write(text.encode())
+
+    def _description(self) -> "Description":
+        from boxdecode.decoder.describing import describe
+
+        return describe(self._first_case(), self._options, self._keys, takes_lists=self._takes_lists)
 
     def __call__(
         self,
@@ -186,6 +265,24 @@ class Decoder:
         """The name of the export that the outputs are read as."""
         return self._first_case().export
 
+    @property
+    def model_size(self) -> Size | None:
+        """The (width, height) of the model's input. None while a dynamic model has been given none."""
+        return self._first.pool.plan.params.model_input_size if self._first else None
+
+    @property
+    def names(self) -> Mapping[int, str] | None:
+        """The class names by id, read-only. None if there are none."""
+        names = self._options.names
+        if self._first or names == COCO:
+            names = self._first_case().pool.setup.names
+        return frozen_names(names)
+
+    @property
+    def pixels(self) -> Any:
+        """The values and colour order that the model is fed, such as "unit" or "bgr"; None if unknown."""
+        return pixels_of(self.export, self._options.export)
+
     def _first_case(self) -> Case:
         if self._first is None:
             raise BoxDecodeError("model_size", _NO_SIZE)
@@ -222,6 +319,17 @@ class Decoder:
         pairs = zip(self._fields, tensors, strict=True)
         return tuple([as_array(field, tensor) if field else None for field, tensor in pairs])
 
+    def _read(
+        self,
+        arrays: tuple[Any, ...],
+        model_size: Size,
+        image_size: Size | None,
+        first: Case | None,
+        earlier: Case | None,
+    ) -> Case:
+        given = checked_outputs(dict(zip(self._keys, arrays, strict=True)), self._options)
+        return read_case(Request(given, self._options, model_size, image_size), first, earlier)
+
     def _learn(
         self,
         arrays: tuple[Any, ...],
@@ -236,9 +344,7 @@ class Decoder:
         if case is None or (
             case.progress != Progress.SETTLED and case.run(arrays, image_size, transform) is None
         ):
-            given = checked_outputs(dict(zip(self._keys, arrays, strict=True)), self._options)
-            request = Request(given, self._options, size, _frame_size(image_size, transform))
-            case = read_case(request, first, earlier)
+            case = self._read(arrays, size, _frame_size(image_size, transform), first, earlier)
             if first is None or first is earlier or len(case.pools) < len(first.pools):
                 self._first, self._cases, self._latest = case, {}, {}
             if len(self._cases) >= _REMEMBERED_CASES:

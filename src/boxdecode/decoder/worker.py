@@ -66,6 +66,13 @@ class Worker(Engine):
             for task, mount in zip(plan.tasks, self.mounts, strict=True)
         ]
 
+    def _fit(self, image_size: Size) -> Transform:
+        """A file's own transform takes the place of a resize."""
+        own = self.plan.params.transform
+        if own and image_size != own.image_size:
+            raise BoxDecodeError("transform", f"it is for an image of {own.image_size}, not {image_size}")
+        return own or super()._fit(image_size)
+
     def run(
         self, arrays: tuple[Any, ...], image_size: Size | None, transform: Transform | None
     ) -> Detections | None:

@@ -10,6 +10,7 @@ from boxdecode.abi.job import BATCH, CLASS_LANES, HeadState, Heap, Job, Rule, Si
 from boxdecode.abi.overlaps import new_suppressor, rounded_threshold
 from boxdecode.abi.scanning import Gate, peak_bytes
 from boxdecode.abi.spans import Span, blank_span, part_of, span
+from boxdecode.checks import Array
 from boxdecode.enums import Mode, ScoreActivation
 from boxdecode.families.recipe import IN_ORDER, Level
 from boxdecode.kernel_table import load_kernel
@@ -26,7 +27,7 @@ def _optional_span(array: Any) -> Span[Any]:
 
 def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> HeadState:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
-    recipe, own = plan.recipe, level.channels.keys() & {"boxes", "scores", "extra"}
+    recipe, own = plan.recipe, level.channels.keys() & {"boxes", "scores", "extra", "sizes"}
     return HeadState(
         gate=Gate(
             source=part_of(binding.views, View, gate.port.index),
@@ -40,7 +41,7 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
             scale=gate.port.quantization.scale,
             raw_cutoff=gate.raw_cutoff or 0,
             is_open=gate.raw_cutoff is not None,
-            least_lead=tables.least_softmax_lead(plan.params.detection_threshold),
+            least_lead=tables.least_softmax_lead(plan.params.least_threshold),
             scores=_optional_span(gate.scores),
             is_sigmoid=is_sigmoid,
         ),
@@ -60,22 +61,32 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
     )
 
 
+def _floors(plan: Plan) -> Array:
+    params = plan.params
+    floors = np.full(params.num_classes, params.detection_threshold, np.float32)
+    for label, threshold in (params.class_confidence or {}).items():
+        floors[label] = threshold
+    if any(task.has_strict_threshold for task in plan.tasks):
+        floors = np.nextafter(floors, np.float32(np.inf))
+    if params.classes is not None:
+        floors[~np.isin(np.arange(params.num_classes), params.classes)] = np.inf
+    return floors
+
+
 def _score_settings(plan: Plan) -> dict[str, Any]:
     params, recipe = plan.params, plan.recipe
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
-    wanted = np.full(params.num_classes, params.classes is None, np.uint8)
-    wanted[list(params.classes or ())] = 1
     row_length = round_up(recipe.levels[0].channels["scores"].count, CLASS_LANES)
     class_cutoff = -math.inf
     # An objectness of at most 1 can only lower a score.
     if is_sigmoid or recipe.rule in (Rule.CLASS, Rule.BEST):
-        class_cutoff = tables.least_passing_value(params.detection_threshold, is_sigmoid)
+        class_cutoff = tables.least_passing_value(params.least_threshold, is_sigmoid)
     return {
         "rule": recipe.rule,
-        "threshold": params.detection_threshold,
+        "threshold": params.least_threshold,
         "class_cutoff": class_cutoff,
         "background": -1 if recipe.background is None else recipe.background,
-        "wanted": span(wanted),
+        "floors": span(_floors(plan)),
         "row": span(np.full(row_length, -np.inf, np.float32)),
         "rescore": None if recipe.rule == Rule.CLASS else load_kernel("rescore"),
         "next_label": load_kernel("next_label") if params.multi_label else None,
@@ -113,7 +124,7 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         queue=new_queue(anchors),
         later_labels=Heap(blank_span(np.int64, anchors if params.multi_label else 0)),
         formula=load_kernel(recipe.formula),
-        terms=blank_span(np.float32, BATCH * heads[0].boxes.count),
+        terms=blank_span(np.float32, BATCH * (heads[0].boxes.count + heads[0].sizes.count)),
         columns=Span() if recipe.columns == IN_ORDER else span(np.array(recipe.columns, np.int32)),
         rounds_boxes=plan.outputs[0].dtype == np.int32,
         kept=blank_span(Site, params.max_detections),

@@ -43,7 +43,7 @@ class Slot:
     def expectation(self) -> str:
         raw = f"at least {self.layout.nbytes:,} contiguous one-dimensional bytes"
         if not isinstance(self.layout, Strided):
-            return f"{raw} in MlaCBlocked order, as pack() makes them"
+            return f"{raw} in the port's MlaCBlocked or MlaUnblocked order, as pack() makes them"
         array = f"{self.dtype} {self.layout.shape} with strides {self.layout.strides}"
         if not self.takes_bytes:
             return array

@@ -43,27 +43,29 @@ def _read_settings(reading: Reading) -> dict[str, Any]:
     }
 
 
-def asked_settings(options: Options, reading: Reading) -> dict[str, Any]:
-    """What the user wants to keep, by field of `Params`."""
+def asked_settings(
+    options: Options, profile: str, defaults: Mapping[str, Any], num_classes: int | None
+) -> dict[str, Any]:
+    """What the user wants to keep, by field of `Params`, as `defaults` are."""
     settings: dict[str, Any] = {}
-    has_nms = reading.params["nms_iou_threshold"] is not None
+    has_nms = defaults["nms_iou_threshold"] is not None
     if options.evaluation:
         settings["detection_threshold"] = _EVALUATION_CONFIDENCE
         if has_nms:
             settings |= {"class_agnostic": False, "nms_iou_threshold": _EVALUATION_IOU}
-            settings["multi_label"] = reading.profile != Profile.SELECTED_V1
+            settings["multi_label"] = profile != Profile.SELECTED_V1
     if options.rcnn_per_level_topk:
         settings["max_detections"] = LEVELS * options.rcnn_per_level_topk
     if options.iou != "auto":
         settings["nms_iou_threshold"] = options.iou
     elif options.class_agnostic and not has_nms:
         raise BoxDecodeError("class_agnostic", "these outputs need no NMS, so give iou too if you want one")
-    if options.mode == Mode.DEVICE and reading.choices["num_classes"] is None:
+    if options.mode == Mode.DEVICE and num_classes is None:
         settings["num_classes"] = DEVICE_CLASSES
     return settings | _stated({TWINS[name]: getattr(options, name) for name in _ASKED})
 
 
-def _in_the_users_terms(error: BoxDecodeError, ports: Sequence[Part]) -> BoxDecodeError:
+def in_the_users_terms(error: BoxDecodeError, ports: Sequence[Part] = ()) -> BoxDecodeError:
     fields = _OPTION_NAMES | {f"inputs[{index}]": part.output.field for index, part in enumerate(ports)}
     return BoxDecodeError(fields.get(error.field.split(".")[0], error.field), error.reason)
 
@@ -85,18 +87,25 @@ def _slot(output: Output | None) -> Slot:
 def plan_reading(request: Request, reading: Reading, settings: Mapping[str, Any]) -> tuple[Plan, Wiring]:
     """`settings` are fields of `Params`, and take precedence over the reading's."""
     ports = list(dict.fromkeys(reading.parts))
-    quantized = {index: part for index, part in enumerate(ports) if is_quantized(part.view.dtype)}
     params = Params(
         profile=reading.profile,
         model_input_size=request.model_size,
         heads=[_head(head, ports) for head in reading.heads],
         mask_basis_input=ports.index(reading.basis) if reading.basis else None,
-        quantization={index: part.output.quantization for index, part in quantized.items()},
         **_read_settings(reading) | dict(settings),
     )
+    return plan_parts(params, ports, reading.taken or request.given)
+
+
+def plan_parts(
+    params: Params, ports: Sequence[Part], outputs: Sequence[Output | None]
+) -> tuple[Plan, Wiring]:
+    """The ports lie in the outputs, and have their quantization."""
+    quantized = {index: part for index, part in enumerate(ports) if is_quantized(part.view.dtype)}
+    params = replace(params, quantization={n: part.output.quantization for n, part in quantized.items()})
     try:
         plan = check_inference([TensorSpec.of(part.view) for part in ports], None, params)
     except BoxDecodeError as error:
-        raise _in_the_users_terms(error, ports) from None
-    slots = [_slot(output) for output in reading.taken or request.given]
+        raise in_the_users_terms(error, ports) from None
+    slots = [_slot(output) for output in outputs]
     return plan, Wiring(slots, (), [(part.output.index, _byte_offset(part)) for part in ports])

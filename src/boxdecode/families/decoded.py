@@ -7,6 +7,7 @@ from boxdecode import checks
 from boxdecode.abi.job import Rule
 from boxdecode.conventions import CENTRE_AND_SIZE, CORNER_AND_SIZE, CORNERS, box_columns, box_terms
 from boxdecode.enums import ScoreActivation, Task
+from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import (
     DECODED_KEYPOINTS,
     KEYPOINTS_IN_PIXELS,
@@ -52,7 +53,29 @@ def _has_objectness(params: Params, head: Roles) -> bool:
     return "extra" in head or port.channels == explained + 1
 
 
+def _apart(params: Params, heads: Sequence[Roles]) -> Recipe:
+    """Centres on one port and sizes on another, for each of a cell's anchors."""
+    if params.task != Task.DETECTION or not all("sizes" in head for head in heads):
+        raise BoxDecodeError("heads", "a sizes_input is for detection alone, and every head then needs one")
+    checks.choice("box_format", params.box_format or "cxcywh", ["cxcywh"])
+    anchors = max(heads[0]["boxes"].port.channels // 2, 1)
+    has_objectness = "extra" in heads[0] or (
+        heads[0]["scores"].port.channels == anchors * (1 + params.num_classes)
+    )
+    widths = {
+        "boxes": 2,
+        "sizes": 2,
+        **({"extra": 1} if has_objectness else {}),
+        "scores": params.num_classes,
+    }
+    strides = params.model_input_size if params.normalized else (1, 1)
+    levels = [Level(share_channels(params, head, widths, anchors), strides, anchors) for head in heads]
+    return Recipe(levels, _FORMULAS[CENTRE_AND_SIZE], Rule.OBJECTNESS if has_objectness else Rule.CLASS)
+
+
 def _decoded(params: Params, heads: Sequence[Roles]) -> Recipe:
+    if any("sizes" in head for head in heads):
+        return _apart(params, heads)
     if _has_objectness(params, heads[0]):
         widths, rule = {"extra": 1, "scores": params.num_classes}, Rule.OBJECTNESS
     else:

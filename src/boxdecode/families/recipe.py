@@ -11,8 +11,8 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.params import Params
 from boxdecode.tensors.port import Channels
 
-# A head's ports by role: "boxes", "scores", any "extra", and one for each task that has channels. Only the
-# tasks' have a count as yet.
+# A head's ports by role: "boxes", "scores", any "extra" and "sizes", and one for each task that has
+# channels. Only the tasks' have a count as yet.
 Roles = Mapping[str, Channels]
 
 
@@ -99,10 +99,10 @@ def share_channels(
     params: Params, head: Roles, widths: Mapping[str, int], anchors: int = 1
 ) -> dict[str, Channels]:
     """Give each role its channels. Roles on one port follow each other, in this order, anchor by anchor."""
-    if "extra" in head and "extra" not in widths:
-        raise BoxDecodeError(
-            "heads", f"got extra_input={head['extra'].port.index}; {params.profile} has no such port"
-        )
+    for role in ("extra", "sizes"):
+        if role in head and role not in widths:
+            reason = f"got {role}_input={head[role].port.index}"
+            raise BoxDecodeError("heads", f"{reason}; {params.profile} has no such port")
     widths = {**widths, **{role: channels.count for role, channels in head.items() if channels.count}}
     ports = {role: head.get(role, head["scores"]).port for role in widths}
     channels = {}

@@ -1,9 +1,11 @@
 """Read one anchor's channels as float32, from any dtype and layout."""
 
+import numpy as np
+
 from boxdecode.abi.scanning import ROWS, Field, Storage
 from boxdecode.abi.spans import F32, Span
 from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import prefetch, store
+from boxdecode.jit.vectors import convert, prefetch, store
 from boxdecode.kernels.storage import fetch, fetch_rows, to_values
 
 _WIDE = 16
@@ -64,10 +66,24 @@ def _read_run(field: Field, offset: int, run: int, values: Span[F32], done: int,
             step += 1
 
 
+@fused
+def _read_words(field: Field, y: int, x: int, anchor: int, values: Span[F32]) -> None:
+    """Tiled INT32, lowest plane first."""
+    for index in range(field.count):
+        data, offset = field.source[0].data, locate(field, y, x, anchor, index)
+        word = convert(convert(data[offset + 3 * _WIDE], np.int8), np.int64)
+        for plane in range(2, -1, -1):
+            word = 256 * word + convert(data[offset + _WIDE * plane], np.int64)
+        values[index] = (convert(word, np.float32) - field.zero_point) * field.scale
+
+
 @kernel
 def read(field: Field, y: int, x: int, anchor: int, values: Span[F32], storage: Storage) -> None:
     if len(field.cell_terms) == 0:
         _read_run(field, locate(field, y, x, anchor, 0), field.count, values, 0, storage)
+        return
+    if storage.is_int32:
+        _read_words(field, y, x, anchor, values)
         return
     data, zero_point, scale = field.source[0].data, field.zero_point, field.scale
     cell, terms, count, done = _cell(field, y, x), field.channel_terms, field.count, 0

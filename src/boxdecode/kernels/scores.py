@@ -38,7 +38,7 @@ def best_class(job: Job) -> int:
         matches = load(row, start, CLASS_LANES) == top
         if any_lane(matches):
             label: int = start + lowest_bit(lane_bits(matches))
-            return label if label < len(job.wanted) else -1
+            return label if label < len(job.floors) else -1
     return -1
 
 
@@ -85,11 +85,11 @@ def _class_after(
         while passed:
             label = start + lowest_bit(passed)
             passed &= passed - 1
-            if row[label] <= best_value or label >= len(job.wanted) or not job.wanted[label]:
+            if row[label] <= best_value or label >= len(job.floors) or job.floors[label] == INFINITY:
                 continue
             score = _score(job, head, row[label], top, weight)
             comes_later = score < last_score or (score == last_score and label > last)
-            if comes_later and score >= job.threshold and score > best_score:
+            if comes_later and score >= job.floors[label] and score > best_score:
                 best, best_score, best_value = label, score, row[label]
     return best, best_score
 
@@ -101,10 +101,10 @@ def next_label(job: Job, site: Site, key: int, is_known: bool) -> int:
     top, weight = _read_classes(job, head, site)
     label, following, next_score = job.labels[index] + 0, -1, score
     if not is_known:
-        label, next_score = _class_after(job, head, top, weight, INFINITY, len(job.wanted))
+        label, next_score = _class_after(job, head, top, weight, INFINITY, len(job.floors))
     if next_score == score:
         following, next_score = _class_after(job, head, top, weight, score, label)
-    else:  # The anchor's best class is unwanted or not finite.
+    else:  # The anchor's best class is under its floor, or not finite.
         label, following = -1, label
     if following >= 0:
         job.labels[index] = following
@@ -122,8 +122,8 @@ def rescore(job: Job, head_index: int, start: int, end: int) -> int:
         if job.rule == Rule.LISTED.value:
             read_at(head.extra, site, job.terms)
             listed, score = job.terms[0] + 0.5, key_score(keys[position])
-            label = int(listed) if 0 <= listed < len(job.wanted) else -1
-            if len(job.wanted) <= listed < INFINITY:  # Below zero, it marks a row that is not in use.
+            label = int(listed) if 0 <= listed < len(job.floors) else -1
+            if len(job.floors) <= listed < INFINITY:  # Below zero, it marks a row that is not in use.
                 suspect(job, head_index, Suspicion.CLASS_ID.value, job.terms[0])
         else:
             top, weight = _read_classes(job, head, site)
@@ -136,7 +136,7 @@ def rescore(job: Job, head_index: int, start: int, end: int) -> int:
                 suspect(job, head_index, Suspicion.OBJECTNESS.value, weight)
             score = _score(job, head, job.row[label], top, weight)
             if job.multi_label:
-                label, score = _class_after(job, head, top, weight, INFINITY, len(job.wanted))
+                label, score = _class_after(job, head, top, weight, INFINITY, len(job.floors))
         if label >= 0 and score >= job.threshold:
             job.labels[index] = label
             keys[total] = make_key(score, index)

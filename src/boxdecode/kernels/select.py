@@ -53,7 +53,7 @@ def _take(job: Job, site: Site) -> bool:
     elif job.rule != Rule.CLASS.value:
         site.label = job.labels[key_index(key)]
     else:
-        site.label = 0 if len(job.wanted) == 1 and site.score > 0 else _UNREAD
+        site.label = 0 if len(job.floors) == 1 and site.score > 0 else _UNREAD
     return True
 
 
@@ -73,6 +73,8 @@ def _decode(job: Job, first: int, end: int) -> None:
             site.label = best_class(job)
     for slot in range(first, end):
         site, own, at = sites[slot], part(terms, (slot - first) * term_count, term_count), job.columns
+        if heads[site.head].sizes.count:
+            read_at(heads[site.head].sizes, site, part(own, 2, 2))
         if len(at):
             own[0], own[1], own[2], own[3] = own[at[0]], own[at[1]], own[at[2]], own[at[3]]
         job.formula(heads[site.head], site, own)
@@ -82,7 +84,7 @@ def _decode(job: Job, first: int, end: int) -> None:
 def _survives(job: Job, site: Site) -> bool:
     if job.probability_limit < site.score < INFINITY:
         suspect(job, site.head, Suspicion.SCORE.value, site.score)
-    if site.label < 0 or not job.wanted[site.label] or site.score == INFINITY:
+    if site.label < 0 or site.score < job.floors[site.label] or site.score == INFINITY:
         return False
     if job.keeps_all:
         return True

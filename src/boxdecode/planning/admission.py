@@ -5,8 +5,10 @@ from typing import Any
 
 from boxdecode import checks
 from boxdecode.declaring import CLASS_LIMIT
+from boxdecode.enums import Mode, Profile
 from boxdecode.families import FAMILIES
-from boxdecode.families.recipe import Family, refuse_on_device
+from boxdecode.families.recipe import refuse_on_device
+from boxdecode.options import CLASS_OPTIONS
 from boxdecode.params import Params, checked_params
 from boxdecode.tasks import ALL_TASKS, TASKS
 from boxdecode.tasks.base import TaskPlan
@@ -22,12 +24,18 @@ def tasks_of(params: Params) -> tuple[type[TaskPlan], ...]:
     return (Proposals,) if FAMILIES[params.profile].gives_proposals else TASKS[params.task]
 
 
-def _refuse_foreign_options(params: Params, family: Family) -> None:
-    own = [*family.options, *(option for task in tasks_of(params) for option in task.options)]
+def foreign_options(params: Params) -> set[str]:
+    """The fields that belong to other profiles and tasks."""
+    owners: list[Any] = [FAMILIES[params.profile], *tasks_of(params)]
+    return _OWNED_OPTIONS.difference(*(owner.options for owner in owners))
+
+
+def _refuse_foreign_options(params: Params) -> None:
+    foreign = foreign_options(params)
     for field in fields(params):
         value = getattr(params, field.name)
         is_set = value is not None if field.default is None else value != field.default
-        if field.name in _OWNED_OPTIONS.difference(own) and is_set:
+        if field.name in foreign and is_set:
             rule = f"{params.profile} has no such setting for {params.task}, so leave it out"
             raise checks.refusal(field.name, value, rule)
 
@@ -40,10 +48,10 @@ def checked_settings(given: Any) -> Params:
     family = FAMILIES[params.profile]
     if checks.choice("task", params.task, family.tasks + family.general_tasks) in family.general_tasks:
         refuse_on_device(params, "task", f"got {params.task}; {params.profile} cannot do that on the device")
-    _refuse_foreign_options(params, family)
+    _refuse_foreign_options(params)
     if params.score_activation:
         checks.choice("score_activation", params.score_activation, family.activations)
-    for name in ("classes", "pose_classes"):
+    for name in CLASS_OPTIONS:
         for label in getattr(params, name) or ():
             checks.whole(name, label, 0, params.num_classes - 1)
     if params.transform and params.original_image_size not in (None, params.transform.image_size):
@@ -54,3 +62,9 @@ def checked_settings(given: Any) -> Params:
             params, "num_classes", f"got {params.num_classes}; the device takes up to {DEVICE_CLASSES}"
         )
     return params
+
+
+def shows_classes(params: Params) -> bool:
+    """For selected rows, `num_classes` may be no more than a limit."""
+    limit = DEVICE_CLASSES if params.mode == Mode.DEVICE else ANY_CLASSES
+    return params.profile != Profile.SELECTED_V1 or params.num_classes not in (limit, ANY_CLASSES)

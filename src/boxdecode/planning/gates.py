@@ -31,7 +31,7 @@ def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
     port, channels = gated.port, gated.numbers(level.anchors)
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]
-    least = tables.least_passing_value(params.detection_threshold, is_sigmoid)
+    least = tables.least_passing_value(params.least_threshold, is_sigmoid)
     if recipe.rule == Rule.SOFTMAX:  # Any logit may win, so the kernel tests its lead over the background.
         groups.append(np.take(channels, [recipe.background or 0], axis=1))
         least = -math.inf

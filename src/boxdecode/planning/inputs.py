@@ -7,7 +7,7 @@ from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import refuse_on_device
 from boxdecode.params import Head, Params
-from boxdecode.tensors.dtypes import DEVICE_DTYPES, DTYPES, ID_DTYPES
+from boxdecode.tensors.dtypes import BOX_DTYPES, DEVICE_DTYPES, DTYPES, ID_DTYPES
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.quantization import checked_quantization
 from boxdecode.tensors.spec import TensorSpec, checked_spec
@@ -25,12 +25,15 @@ def _check_device_bounds(field: str, spec: TensorSpec, params: Params) -> None:
         refuse_on_device(params, f"{field}.shape", reason)
 
 
-def _id_ports(params: Params) -> list[int | None]:
+def _ports_of_one_role(params: Params, name: str) -> list[int | None]:
+    """Those that this field of a head names, and no other does."""
+    heads = [vars(head) for head in params.heads if isinstance(head, Head)]
+    return [head[name] for head in heads if list(head.values()).count(head[name]) == 1]
+
+
+def id_ports(params: Params) -> list[int | None]:
     """Those that hold class ids and nothing else."""
-    heads = [
-        head for head in params.heads if isinstance(head, Head) and params.profile == Profile.SELECTED_V1
-    ]
-    return [head.extra_input for head in heads if list(vars(head).values()).count(head.extra_input) == 1]
+    return _ports_of_one_role(params, "extra_input") if params.profile == Profile.SELECTED_V1 else []
 
 
 def checked_ports(inputs: Any, params: Params) -> tuple[tuple[TensorSpec, ...], tuple[Port, ...]]:
@@ -39,12 +42,16 @@ def checked_ports(inputs: Any, params: Params) -> tuple[tuple[TensorSpec, ...], 
         raise BoxDecodeError("inputs", f"got {len(given)} tensors; give 1 to {PORT_LIMIT}")
     for index in params.quantization:
         checks.whole("quantization", index, 0, len(given) - 1)
-    specs, ports, id_ports = [], [], _id_ports(params)
+    specs, ports, for_ids = [], [], id_ports(params)
+    for_boxes = _ports_of_one_role(params, "boxes_input") + _ports_of_one_role(params, "sizes_input")
     for index, raw_spec in enumerate(given):
         field, entry = f"inputs[{index}]", params.quantization.get(index)
-        spec, layout = checked_spec(field, raw_spec, DTYPES + ID_DTYPES if index in id_ports else DTYPES)
+        dtypes = DTYPES + ID_DTYPES if index in for_ids else BOX_DTYPES if index in for_boxes else DTYPES
+        spec, layout = checked_spec(field, raw_spec, dtypes)
         _check_device_bounds(field, spec, params)
-        quantization = checked_quantization(f"quantization[{index}]", entry, spec.dtype)
+        quantization = checked_quantization(
+            f"quantization[{index}]", entry, spec.dtype, holds_boxes=index in for_boxes
+        )
         specs.append(spec)
         ports.append(Port(index, spec.dtype, layout, quantization))
     return tuple(specs), tuple(ports)

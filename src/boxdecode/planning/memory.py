@@ -27,7 +27,7 @@ def scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
     for_tiles = 12 * sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
     for_ports = sum(4096 + 40 * port.channels + 24 * port.grid[1] for port in ports)
     for_boxes = 64 * params.max_detections + 300 * suppressor_capacity(params, recipe)
-    return 2**16 + for_anchors + for_tiles + for_ports + for_boxes + params.num_classes
+    return 2**16 + for_anchors + for_tiles + for_ports + for_boxes + 4 * params.num_classes
 
 
 def _table_bytes(level: Level) -> int:
@@ -35,7 +35,7 @@ def _table_bytes(level: Level) -> int:
     layout = level.channels["scores"].port.layout
     rows, columns, channels = layout.shape
     if isinstance(layout, Tiled):
-        runs, lanes = rows * math.ceil(columns / layout.tile[1]), min(layout.tile[2], BLOCK)
+        runs, lanes = rows * math.ceil(columns / layout.run_width), min(layout.tile[2], BLOCK)
     else:
         runs, lanes = len(layout.run_starts()), 1
     return runs * (128 * level.anchors + 32 * channels // lanes)

@@ -27,7 +27,7 @@ from boxdecode.tasks.base import TaskPlan
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.packing import as_bytes
 from boxdecode.tensors.port import Port
-from boxdecode.tensors.quantization import PROBABILITY_LIMIT, value_range
+from boxdecode.tensors.quantization import PROBABILITY_LIMIT, UNQUANTIZED, value_range
 from boxdecode.tensors.spec import TensorSpec, padded_size
 
 
@@ -98,7 +98,7 @@ def _with_defaults(params: Params, recipe: Recipe, ports: Sequence[Port]) -> Par
         iou = recipe.iou or family.iou
     if iou is not None and params.mode == Mode.DEVICE and family.skips_device_nms(iou):
         iou = None
-    quantization = {port.index: port.quantization for port in ports if is_quantized(port.dtype)}
+    quantization = {port.index: port.quantization for port in ports if port.quantization is not UNQUANTIZED}
     return replace(
         params,
         resize=params.resize or family.resize,
@@ -124,9 +124,10 @@ def check_inference(
         _check_room_for_logits(recipe)
     if params.score_activation == ScoreActivation.SOFTMAX:
         recipe = replace(recipe, rule=Rule.SOFTMAX)
-    if recipe.background in (params.classes or ()):
-        rule = f"class {recipe.background} is the background, so leave it out"
-        raise checks.refusal("classes", params.classes, rule)
+    for name in ("classes", "class_confidence"):
+        if recipe.background in (getattr(params, name) or ()):
+            rule = f"class {recipe.background} is the background, so leave it out"
+            raise checks.refusal(name, getattr(params, name), rule)
 
     needed = output_specs(params, tasks)
     scratch = scratch_bytes(params, recipe, ports) + sum(task.scratch_bytes(recipe) for task in tasks)

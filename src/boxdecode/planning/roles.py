@@ -33,6 +33,8 @@ def _roles(field: str, head: Any, params: Params, ports: Sequence[Port], tasks: 
     named = {"boxes": port("boxes", head.boxes_input), "scores": port("scores", head.scores_input)}
     if head.extra_input is not None:
         named["extra"] = port("extra", head.extra_input)
+    if head.sizes_input is not None:
+        named["sizes"] = port("sizes", head.sizes_input)
     readers = {task.role: task for task in tasks if task.role}
     for role, index in zip(readers, _task_ports(field, head, params, len(readers)), strict=True):
         named[role] = named["scores"] if index is None else port("auxiliary", index)

@@ -33,7 +33,7 @@ def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
             return firsts, masks << BLOCK
         return firsts, (masks[:, None] >> lane % (pitch // storage.size) & 1) @ (1 << lane)
     is_all_scores = channels.size * storage.size == pitch == (np.ptp(channels) + 1) * storage.size
-    if isinstance(layout, Strided) and is_all_scores:
+    if is_all_scores and (isinstance(layout, Strided) or channels.size == layout.shape[2]):
         return firsts[:1], np.array([(1 << storage.probe_lanes) - 1])
     return firsts[:0], masks[:0]
 

@@ -1,106 +1,99 @@
-"""Raw device buffers, and the TOML file that describes them."""
+"""Raw device buffers: the tables that describe their ports, and the files that hold them."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.params import TWINS, Head, Params
-from boxdecode.planning.plan import Plan, check_inference
-from boxdecode.sources.files import read_bytes, read_text
-from boxdecode.tensors.packing import as_bytes
-from boxdecode.tensors.spec import MlaCBlocked, TensorSpec
-from boxdecode.transform import Transform
+from boxdecode.planning.plan import Plan
+from boxdecode.sources.files import read_bytes
+from boxdecode.sources.toml_tables import table
+from boxdecode.tensors.layouts import Strided, dense_strides
+from boxdecode.tensors.packing import as_bytes, unpack
+from boxdecode.tensors.quantization import UNQUANTIZED, Quantization
+from boxdecode.tensors.spec import MlaCBlocked, MlaUnblocked, TensorSpec
 
-_LAYOUT_KEYS = {"dense": (), "strided": ("strides",), "mla_c_blocked": ("tile",)}
-
-
-def _table(name: str, value: Any, required: Sequence[str], optional: Sequence[str]) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise checks.refusal(name, value, "give a TOML table")
-    for key in required:
-        if key not in value:
-            raise BoxDecodeError(name, f"it has no {key}; add it")
-    for key in value:
-        if key not in (*required, *optional):
-            raise checks.refusal(name, key, f"the keys are {', '.join((*required, *optional))}")
-    return dict(value)
+_TILINGS: dict[str, Any] = {"mla_c_blocked": MlaCBlocked, "mla_unblocked": MlaUnblocked}
+_LAYOUT_KEYS = {"dense": (), "strided": ("strides",), **dict.fromkeys(_TILINGS, ("tile",))}
 
 
-def _keys(record: type) -> tuple[list[str], list[str]]:
-    """A dataclass's required and optional fields. Quantization goes with the inputs instead."""
-    required, optional = [], []
-    for field in fields(record):
-        if field.default is MISSING and field.default_factory is MISSING:
-            required.append(field.name)
-        elif field.name != "quantization":
-            optional.append(field.name)
-    return required, optional
+@dataclass(frozen=True)
+class DevicePorts:
+    """A plan's inputs, as bytes from a device."""
+
+    specs: Sequence[TensorSpec]
+    offsets: Sequence[int] | None = None  # in one buffer; None if they lie back to back
+
+
+def quantization_keys(value: Any) -> list[str]:
+    """A table that has either needs both."""
+    keys = ["scale", "zero_point"]
+    return keys if isinstance(value, dict) and value.keys() & keys else []
+
+
+def quantization_table(quantization: Quantization) -> dict[str, Any]:
+    if quantization is UNQUANTIZED:
+        return {}
+    return {"scale": np.float32(quantization.scale), "zero_point": quantization.zero_point}
 
 
 def _input(name: str, value: Any) -> dict[str, Any]:
     required = ["shape", "dtype", "layout"]
-    given = value if isinstance(value, dict) else {}
-    if "layout" in given:
-        required += _LAYOUT_KEYS[checks.choice(f"{name}.layout", given["layout"], _LAYOUT_KEYS)]
-    if "scale" in given or "zero_point" in given:
-        required += ["scale", "zero_point"]
-    return _table(name, value, required, ["offset"])
+    if isinstance(value, dict) and "layout" in value:
+        required += _LAYOUT_KEYS[checks.choice(f"{name}.layout", value["layout"], _LAYOUT_KEYS)]
+    return table(name, value, required + quantization_keys(value), ["offset"])
 
 
 def _spec(port: Mapping[str, Any]) -> TensorSpec:
-    layout = MlaCBlocked(port["tile"]) if "tile" in port else None
+    layout = _TILINGS[port["layout"]](port["tile"]) if "tile" in port else None
     return TensorSpec(port["shape"], port["dtype"], port.get("strides"), layout)
 
 
-def _read_settings(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        document = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BoxDecodeError(str(path), f"it is not valid TOML: {error}") from None
-    required, optional = _keys(Params)
-    for name, value in options.items():
-        if TWINS.get(name) not in (*required, *optional):
-            flag = f"--{name.replace('_', '-')}"
-            raise BoxDecodeError(flag, "with --layout, the TOML file says this; leave it out")
-        document[TWINS[name]] = value
-    return _table(str(path), document, [*required, "inputs"], optional)
-
-
-def _params(settings: dict[str, Any], ports: Sequence[Mapping[str, Any]]) -> Params:
-    heads = checks.items("heads", settings["heads"], "[[heads]] tables")
-    settings["heads"] = [Head(**_table(f"heads[{n}]", head, *_keys(Head))) for n, head in enumerate(heads)]
-    if "transform" in settings:
-        arguments = _table("transform", settings["transform"], ["image_size"], ["scale", "offset"])
-        settings["transform"] = Transform(**arguments)
-    if settings.get("nms_iou_threshold") == "none":
-        settings["nms_iou_threshold"] = None
+def device_ports(tables: Sequence[Any]) -> tuple[DevicePorts, dict[int, Any]]:
+    """With their quantization."""
+    ports = [_input(f"inputs[{n}]", value) for n, value in enumerate(tables)]
     quantization = {n: (port["scale"], port["zero_point"]) for n, port in enumerate(ports) if "scale" in port}
-    return Params(quantization=quantization, **settings)
+    offsets = [port["offset"] for port in ports if "offset" in port] or None
+    return DevicePorts(list(map(_spec, ports)), offsets), quantization
 
 
-def read_layout(path: Path, options: Mapping[str, Any]) -> tuple[Plan, list[int] | None]:
-    """The plan, and the ports' offsets if the file gives them. Options take precedence over the file."""
-    settings = _read_settings(path, options)
-    tables = checks.items("inputs", settings.pop("inputs"), "[[inputs]] tables")
-    ports = [_input(f"inputs[{n}]", table) for n, table in enumerate(tables)]
-    plan = check_inference([_spec(port) for port in ports], None, _params(settings, ports))
-    return plan, [port["offset"] for port in ports if "offset" in port] or None
+def _storage_table(spec: TensorSpec) -> dict[str, Any]:
+    if spec.layout:
+        name = next(name for name, kind in _TILINGS.items() if isinstance(spec.layout, kind))
+        return {"layout": name, "tile": spec.layout.tile}
+    is_dense = spec.strides == dense_strides(spec.shape, spec.dtype.itemsize)
+    return {"layout": "dense"} if is_dense else {"layout": "strided", "strides": spec.strides}
 
 
-def read_buffers(paths: Sequence[Path], plan: Plan, offsets: Sequence[int] | None) -> tuple[Array, ...]:
-    """From one file with all the ports, or from one file for each."""
-    if len(paths) == 1:
-        return plan.split(read_bytes(paths[0], checks.BYTE_LIMIT), offsets)
-    if len(paths) != len(plan.ports) or offsets:
-        rule = f"give one, or without offsets one for each of {len(plan.ports)} inputs"
-        raise checks.refusal("FILES", len(paths), rule)
-    buffers = tuple(as_bytes(str(path), read_bytes(path, checks.BYTE_LIMIT // len(paths))) for path in paths)
-    for path, buffer, port, size in zip(paths, buffers, plan.ports, plan.padded_sizes, strict=True):
+def port_tables(plan: Plan, offsets: Sequence[int] | None) -> list[dict[str, Any]]:
+    """What `device_ports` reads."""
+    return [
+        {"shape": spec.shape, "dtype": spec.dtype.name, **_storage_table(spec)}
+        | quantization_table(port.quantization)
+        | {"offset": offsets[port.index] if offsets else None}
+        for spec, port in zip(plan.inputs, plan.ports, strict=True)
+    ]
+
+
+def check_port_sizes(names: Sequence[str], buffers: Sequence[Array], plan: Plan) -> None:
+    """A buffer of its own holds a port, with or without the padding after its last pixel."""
+    for name, buffer, port, size in zip(names, buffers, plan.ports, plan.padded_sizes, strict=True):
         if buffer.size not in (port.layout.nbytes, size):
-            raise BoxDecodeError(str(path), f"got {buffer.size:,} bytes, but {port.field} takes {size:,}")
-    return buffers
+            raise BoxDecodeError(name, f"got {buffer.size:,} bytes, but {port.field} takes {size:,}")
+
+
+def port_array(plan: Plan, index: int, buffer: Array) -> Array:
+    """One port's bytes as H, W, C elements, to be looked at."""
+    spec, layout = plan.inputs[index], plan.ports[index].layout
+    if isinstance(layout, Strided):
+        return np.ndarray(layout.shape, spec.dtype, buffer, layout.origin, layout.strides)
+    return unpack(buffer, spec)
+
+
+def read_buffers(paths: Sequence[Path]) -> list[Array]:
+    return [as_bytes(str(path), read_bytes(path, checks.BYTE_LIMIT // len(paths))) for path in paths]

@@ -54,6 +54,7 @@ class TaskPlan:
     options: ClassVar[tuple[str, ...]] = ()  # its own fields of `Params`
     is_geometry: ClassVar[bool] = False  # whether the judge needs its stage to see where objects are
     needs_float_boxes = False
+    has_strict_threshold = False  # Then a score that equals the threshold is dropped.
     ports: Sequence[Port] = ()  # those that belong to no head
 
     def __init__(self, params: Params, ports: Sequence[Port]) -> None:

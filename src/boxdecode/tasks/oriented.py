@@ -41,6 +41,7 @@ class Oriented(TaskPlan):
         super().__init__(params, ports)
         self._is_decoded = params.profile in (Profile.DECODED_V1, Profile.SELECTED_V1)
         self._is_vendors_yolo26 = params.profile == Profile.YOLO26_V1 and params.mode == Mode.DEVICE
+        self.has_strict_threshold = self._is_vendors_yolo26
         if self._is_vendors_yolo26 and (iou := params.nms_iou_threshold) not in ("auto", None, 0):
             refuse_on_device(params, "nms_iou_threshold", f"got {iou}; the device runs no NMS for this model")
         if self._is_vendors_yolo26 and (count := params.num_classes) > _DEVICE_CLASSES:
@@ -87,8 +88,8 @@ class Oriented(TaskPlan):
         job, candidates = mount.job, self._candidates(mount.recipe)
         limit = _distance_limit(self.params.nms_iou_threshold)
         job.suppresses = False
-        if self._is_vendors_yolo26:  # Its threshold is strict, and it keeps negative sizes.
-            job.threshold, job.keeps_all = float(np.nextafter(np.float32(job.threshold), np.inf)), True
+        if self._is_vendors_yolo26:  # It keeps negative sizes.
+            job.keeps_all = True
         spreads = 2.0 ** (LEAST_SPREAD_POWER + 2 * np.arange(1, SPREAD_SIZES + 1))
         mount.state = Rotations(
             mount.output,

@@ -1,5 +1,6 @@
 """Masks: each box's coefficients times a basis that all share."""
 
+import math
 from collections.abc import Sequence
 from ctypes import addressof
 from functools import partial
@@ -49,7 +50,7 @@ def _basis_walk(port: Port) -> Walk:
 class Masks(TaskPlan):
     """`execute` gives bytes on the basis's grid. A `Decoder` keeps the logits under each box instead."""
 
-    name, role, options = "masks", "coefficients", ("mask_basis_input",)
+    name, role, options = "masks", "coefficients", ("mask_basis_input", "mask_threshold")
 
     def __init__(self, params: Params, ports: Sequence[Port]) -> None:
         super().__init__(params, ports)
@@ -100,7 +101,7 @@ class Masks(TaskPlan):
             x_scale=width / self.params.model_input_size[0],
             y_scale=height / self.params.model_input_size[1],
             walk=_basis_walk(port),
-            run_width=width if isinstance(port.layout, Strided) else port.layout.tile[1],
+            run_width=width if isinstance(port.layout, Strided) else port.layout.run_width,
             pitch=port.layout.pitch,
             band_rows=max(BAND_PIXELS // width, 1),
             products=span(list(map(self._product, mount.fields("coefficients"), ports))),
@@ -122,6 +123,8 @@ class Masks(TaskPlan):
         mount.state, sizes = self._state(mount), (self.params.model_input_size, self._basis.grid[::-1])
         measure, fill = mount.kernel("measure_crops"), mount.kernel("fill_crops")
         load_kernel("paint")  # So that the first use of a mask does not compile.
+        threshold = self.params.mask_threshold or 0.5
+        shift = np.float32(math.log(threshold / (1 - threshold)))  # A mask is where its logits pass zero.
 
         def collect(count: int, transform: Transform) -> MaskLogits:
             columns, rows = samplings(transform, *sizes)
@@ -129,6 +132,8 @@ class Masks(TaskPlan):
             checks.within_byte_limit("max_detections", 4 * total, "this frame's mask logits", "lower it")
             logits = np.empty(total, np.float32)
             fill(id(logits), total)
+            if shift:
+                logits -= shift
             return MaskLogits(buffer[:count].copy(), logits, transform, *sizes)
 
         return collect

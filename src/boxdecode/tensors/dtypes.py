@@ -10,6 +10,7 @@ from boxdecode.checks import refusal
 
 DEVICE_DTYPES = ("int8", "bfloat16", "float32")
 DTYPES = (*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16")
+BOX_DTYPES = (*DTYPES, "int32")  # for a port that holds boxes alone
 ID_DTYPES = ("int32", "int64", "uint32", "uint64")  # for class ids alone, which are read but never scanned
 
 

@@ -57,11 +57,16 @@ class Strided:
 
 @dataclass(frozen=True)
 class Tiled:
-    """MlaCBlocked: channel slices of tiles of 16-channel blocks. A 16-bit block is two planes of bytes."""
+    """MlaCBlocked: channel slices of tiles of 16-channel blocks. A block has a plane for each byte."""
 
     shape: tuple[int, ...]
     itemsize: int
     tile: tuple[int, ...]
+
+    @property
+    def run_width(self) -> int:
+        """Along a row, cells are `pitch` bytes apart within each run of this many."""
+        return self.tile[1]
 
     @property
     def nbytes(self) -> int:
@@ -120,6 +125,36 @@ class Tiled:
         (height, width, _), (tile_height, tile_width, _) = self.shape, self.tile
         rows = np.arange(0, height, tile_height if tile_width >= width else 1)
         return (rows[:, None] * width + np.arange(0, width, tile_width)).ravel()
+
+
+@dataclass(frozen=True)
+class PixelTiled(Tiled):
+    """MlaUnblocked: the same tiles, but in each of them a cell's blocks adjoin."""
+
+    @property
+    def pitch(self) -> int:
+        return int(self.itemsize * _padded(min(self.shape[2], self.tile[2])))
+
+    @property
+    def _has_one_pitch(self) -> bool:
+        """Not if the last slice has fewer blocks than the others."""
+        return self.itemsize * _padded(self.shape[2] % self.tile[2]) in (0, self.pitch)
+
+    @property
+    def run_width(self) -> int:
+        return self.tile[1] if self._has_one_pitch else 1
+
+    def cell_terms(self, y: Any, x: Any) -> tuple[Array, Array, Array]:
+        """As if each cell were a tile."""
+        place, before, inside = super().cell_terms(y, x)
+        return np.zeros_like(place), before + place // self.pitch, np.ones_like(inside)
+
+    def channel_terms(self, channel: Any) -> tuple[Array, Array, Array]:
+        own, per_cell_before, _ = super().channel_terms(channel)
+        return own, per_cell_before, channel % self.tile[2] // BLOCK * BLOCK * self.itemsize
+
+    def run_starts(self) -> Array:
+        return super().run_starts() if self._has_one_pitch else np.arange(self.shape[0] * self.shape[1])
 
 
 Layout: TypeAlias = Strided | Tiled

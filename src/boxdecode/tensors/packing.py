@@ -8,8 +8,9 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
+from boxdecode.tensors.dtypes import BOX_DTYPES
 from boxdecode.tensors.layouts import BLOCK, Layout, Tiled
-from boxdecode.tensors.spec import MlaCBlocked, TensorSpec, checked_spec
+from boxdecode.tensors.spec import TensorSpec, Tiling, checked_spec
 
 
 def as_bytes(field: str, buffer: Any) -> Array:
@@ -32,12 +33,12 @@ def _byte_offsets(layout: Layout) -> Iterator[tuple[Array, Array]]:
         yield rows, offsets[..., None] + BLOCK * np.arange(layout.itemsize)
 
 
-def pack(array: Array, layout: MlaCBlocked, fill: int = 0) -> Array:
+def pack(array: Array, layout: Tiling, fill: int = 0) -> Array:
     """The bytes of an H, W, C array in that layout, with `fill` in every byte of padding."""
-    if not isinstance(layout, MlaCBlocked):
+    if not isinstance(layout, Tiling):
         raise checks.refusal("layout", layout, "give MlaCBlocked(tile=(height, width, channels))")
     dense = TensorSpec.of(array)
-    _, tiled = checked_spec("array", TensorSpec(dense.shape, dense.dtype, layout=layout))
+    _, tiled = checked_spec("array", TensorSpec(dense.shape, dense.dtype, layout=layout), BOX_DTYPES)
     packed = np.full(tiled.nbytes, checks.whole("fill", fill, 0, 255), np.uint8)
     for rows, offsets in _byte_offsets(tiled):
         band = np.ascontiguousarray(array.reshape(tiled.shape)[rows])
@@ -47,7 +48,7 @@ def pack(array: Array, layout: MlaCBlocked, fill: int = 0) -> Array:
 
 def unpack(buffer: Any, spec: TensorSpec) -> Array:
     """The H, W, C array that these tiled bytes hold."""
-    spec, tiled = checked_spec("spec", spec)
+    spec, tiled = checked_spec("spec", spec, BOX_DTYPES)
     if spec.layout is None:
         raise BoxDecodeError("spec.layout", "got None; give the MlaCBlocked layout that the bytes are in")
     packed = as_bytes("buffer", buffer)

@@ -48,9 +48,11 @@ def _single(field: str, value: Any) -> Any:
     return values[0]
 
 
-def checked_quantization(field: str, entry: Any, dtype: np.dtype[Any]) -> Quantization:
-    """Takes a `Quantization`, a `(scale, zero_point)` pair, or None."""
-    if not is_quantized(dtype):
+def checked_quantization(
+    field: str, entry: Any, dtype: np.dtype[Any], *, holds_boxes: bool = False
+) -> Quantization:
+    """Takes a `Quantization`, a `(scale, zero_point)` pair, or None. INT32 is quantized only as boxes."""
+    if not (is_quantized(dtype) or (holds_boxes and dtype == np.int32)):
         if entry is not None:
             raise checks.refusal(field, entry, f"a {dtype.name} tensor is not quantized, so remove its entry")
         return UNQUANTIZED

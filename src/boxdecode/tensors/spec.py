@@ -9,8 +9,8 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
-from boxdecode.tensors.layouts import Layout, Strided, Tiled, dense_strides
+from boxdecode.tensors.dtypes import BOX_DTYPES, DTYPES, ID_DTYPES, checked_dtype
+from boxdecode.tensors.layouts import BLOCK, Layout, PixelTiled, Strided, Tiled, dense_strides
 
 AXIS_LIMIT = 2**24
 _STRIDED_LIMIT, _TILED_LIMIT = 2**40, 2**31  # bytes; the kernels hold offsets within tiles in 32 bits
@@ -24,13 +24,27 @@ class MlaCBlocked:
 
 
 @dataclass(frozen=True)
+class MlaUnblocked:
+    """The same tiles without channel blocks: each pixel stays whole, padded to a multiple of 16 channels.
+
+    Example:
+        TensorSpec((80, 80, 64), "int8", layout=MlaUnblocked(tile=(4, 80, 64)))
+    """
+
+    tile: tuple[int, int, int]
+
+
+Tiling = MlaCBlocked | MlaUnblocked
+
+
+@dataclass(frozen=True)
 class TensorSpec:
     """A tensor's shape, dtype and storage: dense, with byte `strides`, or in a tiled `layout`."""
 
     shape: tuple[int, ...]
     dtype: Any
     strides: tuple[int, ...] | None = None
-    layout: MlaCBlocked | None = None
+    layout: Tiling | None = None
 
     @classmethod
     def of(cls, array: Array) -> "TensorSpec":
@@ -42,7 +56,7 @@ class TensorSpec:
     def nbytes(self) -> int:
         """The bytes from the first element to the last, padding included."""
         if self.layout is not None:
-            return checked_spec("spec", self)[1].nbytes
+            return checked_spec("spec", self, BOX_DTYPES)[1].nbytes
         shape = checked_shape("spec", self)
         itemsize = checked_dtype("spec.dtype", self.dtype, DTYPES + ID_DTYPES).itemsize
         return Strided(shape, itemsize, checked_strides("spec", self, shape, itemsize)).nbytes
@@ -63,14 +77,19 @@ def checked_strides(field: str, spec: TensorSpec, shape: tuple[int, ...], itemsi
     return tuple(checks.whole(f"{field}.strides", step, -(2**62), 2**62) for step in strides)
 
 
-def _checked_tile(field: str, spec: TensorSpec, dtype: np.dtype[Any]) -> tuple[int, int, int]:
-    if not isinstance(spec.layout, MlaCBlocked) or spec.strides is not None:
+def _checked_tiling(field: str, spec: TensorSpec, dtype: np.dtype[Any]) -> Tiling:
+    if not isinstance(spec.layout, Tiling) or spec.strides is not None:
         raise checks.refusal(field, spec.layout, "give MlaCBlocked(tile) or strides, not both")
-    if dtype.itemsize > 2:
-        raise BoxDecodeError(field, f"{dtype} has no MlaCBlocked form; give it dense or strided")
+    if dtype.itemsize > 2 and dtype != np.int32:
+        raise BoxDecodeError(
+            field, f"{dtype} has no {type(spec.layout).__name__} form; give it dense or strided"
+        )
     sides = checks.items(field, spec.layout.tile, "a tile of (height, width, channels)", 3)
     rows, columns, depth = (checks.whole(field, side, 1, AXIS_LIMIT) for side in sides)
-    return rows, columns, depth
+    if isinstance(spec.layout, MlaUnblocked) and dtype.itemsize > 1 and min(depth, spec.shape[-1]) > BLOCK:
+        reason = f"without blocks, {dtype} is read only in tiles of up to {BLOCK} channels"
+        raise BoxDecodeError(field, f"{reason}; compile the model with channel blocks")
+    return type(spec.layout)((rows, columns, depth))
 
 
 def checked_spec(field: str, spec: Any, dtypes: Sequence[str] = DTYPES) -> tuple[TensorSpec, Layout]:
@@ -86,8 +105,9 @@ def checked_spec(field: str, spec: Any, dtypes: Sequence[str] = DTYPES) -> tuple
         used = tuple(step if length > 1 else 0 for length, step in zip(shape, strides, strict=True))
         spec, layout = TensorSpec(shape, dtype, strides), Strided(shape, dtype.itemsize, used)
     else:
-        tile = _checked_tile(f"{field}.layout", spec, dtype)
-        spec, layout = TensorSpec(shape, dtype, layout=MlaCBlocked(tile)), Tiled(shape, dtype.itemsize, tile)
+        tiling = _checked_tiling(f"{field}.layout", spec, dtype)
+        kind = Tiled if isinstance(tiling, MlaCBlocked) else PixelTiled
+        spec, layout = TensorSpec(shape, dtype, layout=tiling), kind(shape, dtype.itemsize, tiling.tile)
     if layout.nbytes >= (_STRIDED_LIMIT if spec.layout is None else _TILED_LIMIT):
         raise checks.refusal(field, given, f"it spans {layout.nbytes:,} bytes; check its shape and strides")
     return spec, layout
