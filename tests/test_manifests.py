@@ -132,7 +132,7 @@ def test_tiles_without_blocks(edited):
     blocked = opened(SEGMENTATION)(whole(SEGMENTATION), image_size=MODEL)
     for one in (decoder, bd.Decoder.from_toml(decoder.to_toml())):
         assert_same(one(whole(SEGMENTATION, is_blocked=False), image_size=MODEL), blocked)
-    with pytest.raises(bd.BoxDecodeError, match="up to 16 channels"):
+    with pytest.raises(bd.BoxDecodeError, match="with channel blocks"):
         bd.Decoder.from_manifest(edited(BF16, '"cblock": true', '"cblock": false'))
 
 
@@ -288,7 +288,8 @@ def test_refusals(edited, name, old, new, words):
 
 def test_a_file_from_any_editor(tmp_path):
     (path := tmp_path / "a.json").write_text(vendor_path(SSD).read_text(), "utf-8-sig", newline="\r\n")
-    assert bd.Decoder.from_manifest(path).to_toml() == opened(SSD).to_toml()
+    assert (text := bd.Decoder.from_manifest(path).to_toml()) == opened(SSD).to_toml()
+    assert 'ssd_recipe = "mobilenet300"' in text and 'box_format = "cycxhw"' in text
 
 
 def places(value, path=()):

@@ -126,7 +126,7 @@ def test_every_setting_of_every_family_comes_back(profile, task, mode):
         assert loaded.inputs == plan.inputs
         for name in (field.name for field in fields(bd.Params)):
             value = getattr(plan.params, name)
-            filled = (value,) if value is not None else (None, getattr(plan.recipe, name, None))
+            filled = (value,) if value is not None else (None, plan.recipe.taken.get(name))
             assert any(np.array_equal(getattr(loaded.params, name), one) for one in filled), name
 
 

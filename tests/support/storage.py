@@ -56,9 +56,7 @@ def _store_blocked(array, rng, tile, kind):
     height, width, channels = array.shape
     depth = rng.choice([channels, channels, 16, 8, rng.integers(1, channels + 3)])
     tile = tile or (rng.integers(1, height + 2), rng.choice([width, rng.integers(1, width + 2)]), depth)
-    if kind is MlaUnblocked and array.itemsize > 1:
-        tile = (*tile[:2], min(tile[2], 16))
-    blocked = kind(tuple(map(int, tile)))
+    blocked = (kind if array.itemsize == 1 else bd.MlaCBlocked)(tuple(map(int, tile)))
     packed = bd.pack(array, blocked, fill=_POISON)
     memory = guarded_bytes(packed.size)
     memory[:] = packed

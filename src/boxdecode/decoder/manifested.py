@@ -105,7 +105,7 @@ def _of_the_shown_kind(plans: Sequence[Plan], scores: Array) -> list[Plan]:
 
 
 def _proven(plans: Sequence[Plan], values: Values) -> Plan | None:
-    """None if the frame is blank. Coarse probabilities are constant in an empty scene too, but need no proof."""
+    """None if the frame is blank. Scores that their range proves may be constant, as in an empty scene."""
     kept = plans
     if not kind_by_range(plans[0]):
         if not np.ptp(scores := values(plans[0], "scores")):

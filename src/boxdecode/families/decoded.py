@@ -39,7 +39,14 @@ def _recipe(
     ]
     keypoint_rule = KEYPOINTS_IN_PIXELS if params.keypoints_in_pixels else DECODED_KEYPOINTS
     order = tuple(map(columns.index, terms))
-    return Recipe(levels, _FORMULAS[terms], rule, columns=order, keypoint_rule=keypoint_rule)
+    return Recipe(
+        levels,
+        _FORMULAS[terms],
+        rule,
+        columns=order,
+        keypoint_rule=keypoint_rule,
+        taken={"box_format": box_format},
+    )
 
 
 def _has_objectness(params: Params, head: Roles) -> bool:

@@ -14,8 +14,9 @@ def _prepare(params: Params, heads: Sequence[Roles]) -> Recipe:
     has_background = params.score_activation in (None, ScoreActivation.SOFTMAX)
     widths = {"boxes": 4, "scores": params.num_classes + has_background}
     levels = [Level(share_channels(params, head, widths), params.model_input_size) for head in heads]
-    formula = _FORMULAS[checks.choice("box_format", params.box_format or "logits", _FORMULAS)]
-    return Recipe(levels, formula, background=params.num_classes if has_background else None)
+    box_format = checks.choice("box_format", params.box_format or "logits", _FORMULAS)
+    background = params.num_classes if has_background else None
+    return Recipe(levels, _FORMULAS[box_format], background=background, taken={"box_format": box_format})
 
 
 DETR = Family(

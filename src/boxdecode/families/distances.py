@@ -33,6 +33,7 @@ def _recipe(params: Params, heads: Sequence[Roles], bins: int, formula: str) -> 
         Rule.BEST if params.has_best_score else Rule.CLASS,
         cell_offset=offset,
         keypoint_rule=KEYPOINTS_IN_PIXELS if params.keypoints_in_pixels else keypoint_rule,
+        taken={"bins": bins, "cell_offset": offset},
     )
 
 

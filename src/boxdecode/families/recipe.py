@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from boxdecode.abi.job import Rule
 from boxdecode.checks import Array
@@ -73,6 +74,8 @@ class Recipe:
     # These replace the family's defaults, where the tensors decide them.
     activation: ScoreActivation | None = None
     iou: float | None = None
+    # What the family took for its options that `Params` left open. A saved decoder spells these out.
+    taken: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def anchor_count(self) -> int:

@@ -74,14 +74,18 @@ def _prepare(params: Params, heads: Sequence[Roles]) -> Recipe:
     box_format = params.box_format or (published and published.box_format)
     columns = _COLUMNS[checks.choice("box_format", box_format, _COLUMNS)]
     variances = params.variances or (0.1, 0.2)
+    clamp = params.clamp or (published.clamp if published else math.inf)
+    name = next((name for name, one in SSD_RECIPES.items() if one is published), None)
+    taken = {"ssd_recipe": name, "box_format": box_format, "variances": variances}
     recipe = Recipe(
         levels,
         "deltas",
         background=0,
         columns=columns,
         variances=variances,
-        clamp=params.clamp or (published.clamp if published else math.inf),
+        clamp=clamp,
         keypoint_rule=KeypointRule(gain=variances[0]),
+        taken=taken | {"clamp": clamp if clamp < math.inf else None},
     )
     return replace(recipe, activation=published.activation, iou=published.iou) if published else recipe
 

@@ -37,7 +37,8 @@ def _prepare(version: str, params: Params, heads: Sequence[Roles]) -> Recipe:
         if is_objectness_alone:
             channels["scores"] = channels.pop("extra")
         levels.append(Level(channels, grid_strides(params, head), per_cell, sizes[finest_first.index(head)]))
-    return Recipe(levels, "anchor_multiples", Rule.CLASS if is_objectness_alone else Rule.OBJECTNESS)
+    rule = Rule.CLASS if is_objectness_alone else Rule.OBJECTNESS
+    return Recipe(levels, "anchor_multiples", rule, taken={"anchors": sizes})
 
 
 _TASKS = (Task.DETECTION, Task.SEGMENTATION)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from math import inf
 from typing import Any
 
 from boxdecode.errors import BoxDecodeError
@@ -23,9 +22,9 @@ def _settings(plan: Plan) -> dict[str, Any]:
         left_out |= {"keypoints"}
     for field in fields(params):
         value = getattr(params, field.name)
-        if value is None:  # The family has filled some in.
-            value = NONE if field.default is not None else getattr(plan.recipe, field.name, None)
-        if field.name not in left_out and not (isinstance(value, float) and value == inf):
+        if value is None:
+            value = NONE if field.default is not None else plan.recipe.taken.get(field.name)
+        if field.name not in left_out:
             settings[field.name] = value
     if transform := params.transform:
         settings["transform"] = {name: getattr(transform, name) for name in ("image_size", "scale", "offset")}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from ctypes import addressof
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -66,6 +67,9 @@ class Masks(TaskPlan):
             reason = f"got a basis of {self._basis.layout.shape}; the device needs {_DEVICE_BASIS}"
             refuse_on_device(params, "mask_basis_input", reason)
 
+    def with_rules(self, params: Params) -> Params:
+        return replace(params, mask_threshold=params.mask_threshold or 0.5)
+
     def width(self, own_port: Port | None) -> int:
         return self._basis.channels
 
@@ -123,7 +127,8 @@ class Masks(TaskPlan):
         mount.state, sizes = self._state(mount), (self.params.model_input_size, self._basis.grid[::-1])
         measure, fill = mount.kernel("measure_crops"), mount.kernel("fill_crops")
         load_kernel("paint")  # So that the first use of a mask does not compile.
-        threshold = self.params.mask_threshold or 0.5
+        threshold = self.params.mask_threshold
+        assert threshold
         shift = np.float32(math.log(threshold / (1 - threshold)))  # A mask is where its logits pass zero.
 
         def collect(count: int, transform: Transform) -> MaskLogits:

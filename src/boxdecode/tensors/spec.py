@@ -10,7 +10,7 @@ from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.tensors.dtypes import BOX_DTYPES, DTYPES, ID_DTYPES, checked_dtype
-from boxdecode.tensors.layouts import BLOCK, Layout, PixelTiled, Strided, Tiled, dense_strides
+from boxdecode.tensors.layouts import Layout, PixelTiled, Strided, Tiled, dense_strides
 
 AXIS_LIMIT = 2**24
 _STRIDED_LIMIT, _TILED_LIMIT = 2**40, 2**31  # bytes; the kernels hold offsets within tiles in 32 bits
@@ -25,7 +25,7 @@ class MlaCBlocked:
 
 @dataclass(frozen=True)
 class MlaUnblocked:
-    """The same tiles without channel blocks: each pixel stays whole, padded to a multiple of 16 channels.
+    """The same tiles without channel blocks, for 8-bit elements: each pixel stays whole, padded to 16s.
 
     Example:
         TensorSpec((80, 80, 64), "int8", layout=MlaUnblocked(tile=(4, 80, 64)))
@@ -86,8 +86,8 @@ def _checked_tiling(field: str, spec: TensorSpec, dtype: np.dtype[Any]) -> Tilin
         )
     sides = checks.items(field, spec.layout.tile, "a tile of (height, width, channels)", 3)
     rows, columns, depth = (checks.whole(field, side, 1, AXIS_LIMIT) for side in sides)
-    if isinstance(spec.layout, MlaUnblocked) and dtype.itemsize > 1 and min(depth, spec.shape[-1]) > BLOCK:
-        reason = f"without blocks, {dtype} is read only in tiles of up to {BLOCK} channels"
+    if isinstance(spec.layout, MlaUnblocked) and dtype.itemsize > 1:
+        reason = f"without blocks, the order of the bytes of {dtype} is not known"
         raise BoxDecodeError(field, f"{reason}; compile the model with channel blocks")
     return type(spec.layout)((rows, columns, depth))
 
