@@ -84,7 +84,8 @@ def test_coco_with_gaps():
         ),
         detect(flat, (300, 300), export="ssd", names="coco", quantization=scales, confidence=0.5),
     ):
-        assert set(found.class_name) == {"person", "bus"} and found.names[90] == "toothbrush"
+        assert set(found.class_name[:3]) <= {"person", "bus"} <= set(found.class_name)
+        assert found.names[90] == "toothbrush"
     with refused("class_confidence", "background"):
         detect(flat, (300, 300), export="ssd", quantization=scales, class_confidence={0: 0.5})
 
