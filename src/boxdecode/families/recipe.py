@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from boxdecode.abi.job import Rule
 from boxdecode.checks import Array
@@ -11,8 +12,8 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.params import Params
 from boxdecode.tensors.port import Channels
 
-# A head's ports by role: "boxes", "scores", any "extra", and one for each task that has channels. Only the
-# tasks' have a count as yet.
+# A head's ports by role: "boxes", "scores", any "extra" and "sizes", and one for each task that has
+# channels. Only the tasks' have a count as yet.
 Roles = Mapping[str, Channels]
 
 
@@ -73,6 +74,8 @@ class Recipe:
     # These replace the family's defaults, where the tensors decide them.
     activation: ScoreActivation | None = None
     iou: float | None = None
+    # What the family took for its options that `Params` left open. A saved decoder spells these out.
+    taken: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def anchor_count(self) -> int:
@@ -99,10 +102,10 @@ def share_channels(
     params: Params, head: Roles, widths: Mapping[str, int], anchors: int = 1
 ) -> dict[str, Channels]:
     """Give each role its channels. Roles on one port follow each other, in this order, anchor by anchor."""
-    if "extra" in head and "extra" not in widths:
-        raise BoxDecodeError(
-            "heads", f"got extra_input={head['extra'].port.index}; {params.profile} has no such port"
-        )
+    for role in ("extra", "sizes"):
+        if role in head and role not in widths:
+            reason = f"got {role}_input={head[role].port.index}"
+            raise BoxDecodeError("heads", f"{reason}; {params.profile} has no such port")
     widths = {**widths, **{role: channels.count for role, channels in head.items() if channels.count}}
     ports = {role: head.get(role, head["scores"]).port for role in widths}
     channels = {}
