@@ -1,16 +1,15 @@
 """Read users' files within limits, and write results whole or not at all."""
 
 import uuid
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from boxdecode.errors import BoxDecodeError
-from boxdecode.images import as_rgb
+from boxdecode.images.pictures import read_photo as read_photo
 
 TEXT_LIMIT = 2**23
 
@@ -39,19 +38,6 @@ def read_labels(path: Path) -> list[str]:
         reason = f"line {names.index('') + 1} is empty; give one class name on each line"
         raise BoxDecodeError(str(path), reason)
     return names
-
-
-def read_photo(path: Path) -> Image.Image:
-    """Upright, and in RGB. Pillow refuses more than 179 million pixels."""
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
-            ImageOps.exif_transpose(photo, in_place=True)
-            return as_rgb(photo)
-    except UnidentifiedImageError as error:
-        raise BoxDecodeError(str(path), "cannot read this photo: it is no known image format") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise BoxDecodeError(str(path), f"cannot read this photo: {reason}") from error
 
 
 def file_identity(path: Path) -> object:

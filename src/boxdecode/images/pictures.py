@@ -1,14 +1,14 @@
-"""Images on their way into a model."""
+"""What users give as an image: an array, a Pillow image or the path of a photo."""
 
+import os
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array, Size
-from boxdecode.enums import Resize
 from boxdecode.errors import BoxDecodeError
-from boxdecode.transform import Transform
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -58,21 +58,38 @@ def as_rgb(image: Any) -> "Image":
     return converted
 
 
-def letterbox(
-    image: Any, model_size: Size, resize: Resize | str = Resize.LETTERBOX, fill: int = 114
-) -> tuple[Array, Transform]:
-    """The image fitted to the model, as uint8 (height, width, 3), and the transform to give the decoder."""
-    from PIL import Image
+def read_photo(path: str | os.PathLike[str]) -> "Image":
+    """Upright, and in RGB. Pillow refuses more than 179 million pixels."""
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
-    source = as_rgb(image)
-    width, height = checks.size("model_size", model_size)
-    transform = Transform.fit(source.size, (width, height), resize)
-    checks.within_byte_limit("model_size", 4 * width * height, "the canvas", "give a smaller size")
-    left, top = map(int, transform.offset)
-    columns, rows = map(int, transform.content_size)
-    # `Image.resize` would average when it shrinks. Detectors are trained on plain bilinear samples.
-    steps = (source.width / columns, 0, 0, 0, source.height / rows, 0)
-    content = source.transform((columns, rows), Image.Transform.AFFINE, steps, Image.Resampling.BILINEAR)
-    canvas = np.full((height, width, 3), checks.whole("fill", fill, 0, 255), np.uint8)
-    canvas[top : top + rows, left : left + columns] = np.asarray(content)
-    return canvas, transform
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as photo:
+            ImageOps.exif_transpose(photo, in_place=True)
+            return as_rgb(photo)
+    except UnidentifiedImageError as error:
+        raise BoxDecodeError(str(path), "cannot read this photo: it is no known image format") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BoxDecodeError(str(path), f"cannot read this photo: {reason}") from error
+
+
+def checked_color_order(value: Any) -> str | None:
+    return None if value is None else checks.choice("color_order", value, ("rgb", "bgr"))
+
+
+def as_pixels(image: Any, color_order: str | None) -> tuple[Array, bool]:
+    """A uint8 array, without a copy if it is one, and whether blue comes first. Only arrays have an order."""
+    if type(image) is not np.ndarray:
+        if isinstance(image, str | os.PathLike):
+            image = read_photo(image)
+        checks.size("image", size_of(image))
+        if not hasattr(image, "shape"):
+            return np.asarray(image if image.mode == "L" else as_rgb(image)), False
+        image = np.asarray(image)
+    checks.size("image", size_of(image))
+    if image.dtype != np.uint8:
+        raise BoxDecodeError("image", f"got {image.dtype} pixels; give uint8")
+    if color_order is None and image.shape[2:] > (1,):
+        reason = "an array does not show it; give 'bgr' for OpenCV's frames, or 'rgb'"
+        raise BoxDecodeError("color_order", reason)
+    return image, color_order == "bgr"

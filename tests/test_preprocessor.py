@@ -1,0 +1,212 @@
+"""The preprocessor gives what OpenCV and NumPy give, step by step."""
+
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import ml_dtypes
+import numpy as np
+import pytest
+from PIL import Image
+
+import boxdecode as bd
+from tests.support.shared import ROOT
+from tests.support.small import refused
+
+VIEWS = {
+    "whole": lambda make, h, w: make(h, w, 3),
+    "four channels": lambda make, h, w: make(h, w, 4),
+    "grey": lambda make, h, w: make(h, w),
+    "one channel": lambda make, h, w: make(h, w, 1),
+    "crop": lambda make, h, w: make(h + 3, w + 5, 3)[3:, 2:-3],
+    "reversed channels": lambda make, h, w: make(h, w, 3)[..., ::-1],
+    "reversed four": lambda make, h, w: make(h, w, 4)[..., ::-1],
+    "last three of four": lambda make, h, w: make(h, w, 4)[..., 1:],
+    "green alone": lambda make, h, w: make(h, w, 3)[..., 1],
+    "upside down": lambda make, h, w: make(h, w, 3)[::-1],
+    "mirrored": lambda make, h, w: make(h, w, 3)[:, ::-1],
+    "every other": lambda make, h, w: make(2 * h, 2 * w, 3)[::2, ::2],
+    "turned": lambda make, h, w: np.rot90(make(w, h, 3)),
+    "planes": lambda make, h, w: make(3, h, w).transpose(1, 2, 0),
+    "one colour": lambda make, h, w: np.broadcast_to(make(3), (h, w, 3)),
+    "grey thrice": lambda make, h, w: np.broadcast_to(make(h, w, 1), (h, w, 3)),
+}
+MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+PIXELS = {
+    "unit": lambda rgb: rgb / 255,
+    "raw": lambda rgb: rgb,
+    "bgr": lambda rgb: rgb[..., ::-1],
+    "signed": lambda rgb: rgb / 127.5 - 1,
+    "imagenet": lambda rgb: (rgb / 255 - MEAN) / DEVIATION,
+    ((0.1, 0.2, 0.3), 0.5, "bgr"): lambda rgb: (rgb[..., ::-1] / 255 - (0.1, 0.2, 0.3)) / 0.5,
+}
+
+
+def noise(rng):
+    return lambda *shape: rng.integers(0, 256, shape, np.uint8)
+
+
+def plain_canvas(image, size, resize="letterbox", fill=114):
+    transform = bd.Transform.fit(image.shape[1::-1], size, resize)
+    (left, top), (width, height) = transform.offset, transform.content_size
+    canvas = np.full((size[1], size[0], 3), fill, np.uint8)
+    content = cv2.resize(np.array(image, order="C"), (width, height)).reshape(height, width, -1)
+    canvas[top : top + height, left : left + width] = content[..., :3]
+    return canvas, transform
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_any_view_at_any_size(view):
+    rng = np.random.default_rng(list(VIEWS).index(view))
+    for _ in range(150):
+        size = tuple(rng.integers(1, rng.choice([6, 140], 2)).tolist())
+        width, height = rng.integers(1, rng.choice([5, 40, 400], 2))
+        if factor := rng.choice([0, 0, 0, 1, 2, 3]):  # Whole factors have paths of their own.
+            width, height = factor * np.maximum(np.subtract(size, rng.permutation([0, rng.integers(9)])), 1)
+        image, fill = VIEWS[view](noise(rng), height, width), int(rng.integers(256))
+        resize, order = rng.choice(list(bd.Resize)), rng.choice(["rgb", "bgr"])
+        expected, transform = plain_canvas(image, size, resize, fill)
+        canvas, fitted = bd.letterbox(image, size, resize, fill)
+        np.testing.assert_array_equal(canvas, expected)
+        assert fitted == transform
+
+        rgb = expected if order == "rgb" else expected[..., ::-1].copy()
+        options = {"resize": resize, "fill": fill, "color_order": order}
+        planes = bd.Preprocessor(size, **options)(image)[0]
+        np.testing.assert_array_equal(planes[0], rgb.transpose(2, 0, 1).astype(np.float32) / 255)
+        codes = bd.Preprocessor(
+            size, dtype="int8", axis_order="nhwc", quantization=(1 / 255, -128), **options
+        )
+        np.testing.assert_array_equal(codes(image)[0][0], rgb.astype(int) - 128)
+        grey = bd.Preprocessor(size, dtype="uint8", channels=1, **options)(image)[0]
+        np.testing.assert_array_equal(grey[0, 0], cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+
+
+@pytest.mark.parametrize(
+    "size", [(320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160), (1013, 2777)]
+)
+def test_the_sizes_of_cameras(size):
+    image = noise(np.random.default_rng(0))(size[1], size[0], 3)
+    for model_size in ((640, 640), (416, 416), (1024, 576)):
+        np.testing.assert_array_equal(bd.letterbox(image, model_size)[0], plain_canvas(image, model_size)[0])
+
+
+@pytest.mark.parametrize("axis_order", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("pixels", PIXELS, ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int8", "uint8"])
+def test_every_dtype_and_range(dtype, pixels, axis_order):
+    quantization = (0.0173, 5) if "int" in dtype else None
+    for size in ((67, 45), (5, 9), (90, 50)):
+        image = noise(np.random.default_rng(1))(50, 80, 3)
+        prepare = bd.Preprocessor(
+            size,
+            dtype=dtype,
+            axis_order=axis_order,
+            pixels=pixels,
+            quantization=quantization,
+            color_order="rgb",
+        )
+        tensor, expected = prepare(image)[0], PIXELS[pixels](plain_canvas(image, size)[0].astype(float))
+        assert (tensor.shape, tensor.dtype.name) == (prepare.shape, dtype)
+        values = (tensor[0] if axis_order == "channels_last" else tensor[0].transpose(1, 2, 0)).astype(float)
+        if quantization:
+            exact = np.clip(expected / 0.0173 + 5, np.iinfo(dtype).min, np.iinfo(dtype).max)
+            np.testing.assert_allclose(values, exact, rtol=0, atol=0.5001)
+        else:
+            np.testing.assert_allclose(
+                values, expected, rtol=0.501 * float(ml_dtypes.finfo(dtype).eps), atol=4e-7
+            )
+
+
+def test_paths_and_pillow_images_need_no_order(tmp_path):
+    path, prepare = ROOT / "examples/coffee.png", bd.Preprocessor((96, 96))
+    for_opencv = bd.Preprocessor((96, 96), color_order="bgr")
+    expected = for_opencv(cv2.imread(str(path)))[0]
+    for image in (path, str(path), Image.open(path), Image.open(path).convert("RGBA")):
+        np.testing.assert_array_equal(prepare(image)[0], expected)
+        np.testing.assert_array_equal(for_opencv(image)[0], expected)
+    grey = Image.open(path).convert("L")
+    np.testing.assert_array_equal(prepare(grey)[0], prepare(np.asarray(grey))[0])
+    with refused("color_order", "bgr"):
+        prepare(np.zeros((4, 4, 3), np.uint8))
+    with refused(str(tmp_path / "none.jpg"), "cannot read"):
+        prepare(tmp_path / "none.jpg")
+
+
+def test_out_is_filled_whole_and_nothing_else_is():
+    prepare, make = bd.Preprocessor((50, 50), color_order="rgb"), noise(np.random.default_rng(2))
+    batch = np.full((3, 3, 50, 50), 7, np.float32)
+    for image in (make(20, 90, 3), make(90, 20, 3)):
+        out = batch[1:2]
+        assert prepare(image, out=out)[0] is out
+        np.testing.assert_array_equal(out, prepare(image)[0])
+    assert (batch[::2] == 7).all()
+    frozen = np.broadcast_to(batch[:1], prepare.shape)
+    for bad in (batch, batch[0], batch[:1].astype(float), batch[:1, ::-1], frozen, []):
+        with refused("out"):
+            prepare(image, out=bad)
+    canvas = np.zeros((1, 8, 8, 3), np.uint8)
+    with refused("out", "shares memory"):
+        bd.Preprocessor((8, 8), dtype="uint8", axis_order="nhwc", color_order="bgr")(canvas[0], out=canvas)
+
+
+@pytest.mark.parametrize(
+    ("field", "options"),
+    [
+        ("dtype", {"dtype": "int16"}),
+        ("quantization", {"dtype": "int8"}),
+        ("quantization", {"dtype": "uint8", "pixels": "unit"}),
+        ("quantization", {"quantization": (1, 0)}),
+        ("pixels", {"pixels": "rgb"}),
+        ("pixels", {"pixels": (0, 0)}),
+        ("pixels", {"pixels": ((123.7, 116.3, 103.5), (58.4, 57.1, 57.4))}),
+        ("pixels", {"pixels": ((0.1, 0.2), 1)}),
+        ("pixels", {"pixels": "imagenet", "channels": 1}),
+        ("color_order", {"color_order": "yuv"}),
+        ("axis_order", {"axis_order": "chw"}),
+        ("channels", {"channels": 2}),
+        ("fill", {"fill": 256}),
+        ("model_size", {"model_size": (2**15, 2**15)}),
+    ],
+)
+def test_bad_options(field, options):
+    with refused(field):
+        bd.Preprocessor(**{"model_size": (8, 8)} | options)
+
+
+@pytest.mark.parametrize("shape", [(0, 4, 3), (4,), (3, 8, 8), (4, 4, 2), (1, 4, 4, 3)])
+def test_bad_images(shape):
+    for image in (np.zeros(shape, np.uint8), np.zeros((4, 4, 3), np.float32), None):
+        with refused("image"):
+            bd.letterbox(image, (8, 8))
+
+
+def test_threads_and_pickles():
+    prepare, make = bd.Preprocessor((200, 200), color_order="bgr"), noise(np.random.default_rng(3))
+    images = [make(300 + n, 400 - n, 3) for n in range(40)]
+    expected = [prepare(image)[0] for image in images]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(pickle.loads(pickle.dumps(prepare)), images))
+    np.testing.assert_array_equal([tensor for tensor, _ in results], expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it protects pages")
+def test_no_byte_beyond_an_image_is_read():
+    """Each image lies against a page that cannot be read, in a process that may die of it."""
+    program = """if True:
+        import ctypes, mmap, numpy as np, boxdecode as bd
+        page = mmap.PAGESIZE
+        memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
+        for guard in (0, 2 * page):
+            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
+        for width in range(1, 100):
+            for step, channels in ((1, 1), (3, 3), (4, 3), (4, 4)):
+                for start in (page, 2 * page - 2 * width * step + step - channels):
+                    image = np.ndarray((2, width, channels), np.uint8, memory, start, (width * step, step, 1))
+                    for size in ((width, 2), (width // 2 or 1, 1), (33, 3), (150, 5)):
+                        for view in (image, image[..., ::-1]):
+                            bd.letterbox(view, size, "stretch")
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
