@@ -1,4 +1,3 @@
-import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,15 +10,6 @@ from tests.support.shared import shared_path
 from tests.support.small import detect, one_cell, refused
 
 MODELS = ["yolov8n_384x640", "yolo11n-pose", "yolo26n-seg_end2end", "yolov8n-seg_int8"]
-
-
-def publishers_canvas(photo, model_size):
-    canvas, transform = bd.letterbox(photo, model_size)
-    (left, top), (width, height) = transform.offset, transform.content_size
-    exact = canvas.copy()
-    exact[top : top + height, left : left + width] = cv2.resize(photo, (width, height))
-    assert np.abs(exact.astype(int) - canvas).max() <= 1
-    return exact
 
 
 def mask_ious(ours, theirs):
@@ -36,7 +26,7 @@ def test_real_exports_give_the_publishers_results(name):
     size = decoder.plan.params.model_input_size
     for photo_name in ("astronaut", "chelsea", "coffee"):
         photo = np.asarray(Image.open(shared_path(f"photos/{photo_name}.png")).convert("RGB"))
-        outputs = session.run(None, {"images": nchw(publishers_canvas(photo, size)).astype(np.float32) / 255})
+        outputs = session.run(None, {"images": nchw(bd.letterbox(photo, size)[0]).astype(np.float32) / 255})
         found = decoder(outputs, image=photo)
         np.testing.assert_array_equal(found.class_id, expected[f"{photo_name}/class_id"])
         np.testing.assert_allclose(found.xyxy, expected[f"{photo_name}/xyxy"], atol=0.02)

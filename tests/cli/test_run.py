@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from tests.support.models import write_model
 from tests.support.shared import ROOT, shared_path
@@ -58,6 +60,89 @@ def test_coco_results_are_one_list(command, confidence, image_ids):
         Image.new("RGB", (64, 32)).save(name)
     _, output, _ = command("run", write_model("m.onnx"), ".", "--format", "coco", "--confidence", confidence)
     assert [record["image_id"] for record in json.loads(output)] == image_ids
+
+
+def average_precision(truth, results):
+    evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return evaluation.stats[0]
+
+
+@pytest.mark.parametrize(
+    "names", [["a b.png", "é.jpg", "more/a b.png"], ["1.png", "01.png"], ["9" * 30 + ".png", "3.png"]]
+)
+def test_coco_loads_whatever_the_photos_are_named(command, names):
+    Path("more").mkdir()
+    for name in names:
+        Image.new("RGB", (64, 32)).save(name)
+    for form in ("coco", "coco-dataset"):
+        assert (
+            command("run", write_model("m.onnx"), *names, "--format", form, "--out", f"{form}.json")[0] == 0
+        )
+    truth, results = COCO("coco-dataset.json"), json.loads(Path("coco.json").read_text())
+    assert [truth.imgs[record["image_id"]]["file_name"] for record in results] == names
+    assert all(type(record["image_id"]) is int for record in results) and truth.cats[0]["name"] == "thing"
+    assert average_precision(truth, "coco.json") == pytest.approx(1)
+
+
+@pytest.mark.parametrize("model", ["yolo11n-pose", "yolov8n-seg_int8"])
+def test_a_data_set_has_keypoints_and_masks(command, model):
+    photo = shared_path("photos/astronaut.png")
+    command("run", shared_path(f"models/{model}.onnx"), photo, "--format", "coco-dataset", "--out", "d.json")
+    truth = COCO("d.json")
+    person = truth.loadAnns(truth.getAnnIds(catIds=truth.getCatIds("person")))[0]
+    assert person["num_keypoints"] > 5 if "pose" in model else truth.annToMask(person).mean() > 0.2
+
+
+def test_ids_come_from_the_annotations(command, complaint):
+    names = {7: "left\\a.png", 3: "right/a.png", 5: "e\u0301.png"}
+    photos = ["left/a.png", "right/a.png", "\u00e9.png"]
+    for name in [*photos, "a.png", "b.png"]:
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (64, 32)).save(name)
+    box = {"category_id": 12, "bbox": [24, 8, 16, 16], "area": 256, "iscrowd": 0}
+    dataset = {
+        "info": {},
+        "images": [{"id": number, "file_name": name} for number, name in names.items()],
+        "annotations": [box | {"id": number, "image_id": number} for number in names],
+        "categories": [{"id": 0, "name": "other"}, {"id": 12, "name": "Thing"}],
+    }
+    Path("truth.json").write_text(json.dumps(dataset))
+    Path("saved.json").write_text(json.dumps(dataset), "utf-8-sig")
+    Path("labels.txt").write_text("cat")
+    run = ["run", write_model("m.onnx"), "--format", "coco", "--annotations"]
+    assert "lists 2 images" in complaint(*run, "saved.json", "a.png")
+    assert "lists no images" in complaint(*run, "saved.json", "b.png")
+    assert "no COCO data set" in complaint(*run, "labels.txt", *photos)
+    assert "input" in complaint(*run, "saved.json", *photos, "--out", "saved.json")
+    assert "none of the model's classes" in command(*run, "saved.json", *photos, "--labels", "labels.txt")[2]
+    assert command(*run, "saved.json", *photos, "--out", "r.json")[0] == 0
+    assert [record["image_id"] for record in json.loads(Path("r.json").read_text())] == [7, 3, 5]
+    assert average_precision(COCO("truth.json"), "r.json") == pytest.approx(1)
+
+
+def test_tiles(command, complaint):
+    Image.new("RGB", (96, 32)).save("a.png")
+    output = command("run", write_model("m.onnx"), "a.png", "--tile", "32", "--overlap", "0", "--draw", ".")[
+        1
+    ]
+    assert [found["xyxy"] for found in records(output)[0]["detections"]] == [
+        [x, 12, x + 8, 20] for x in (12, 44, 76)
+    ]
+    assert "--tile" in complaint("run", "m.onnx", "a.png", "--overlap", "0.3")
+
+
+def test_inspect_takes_tflite(command):
+    model, photo = shared_path("models/yolov8n-seg_int8.tflite"), ROOT / "examples/coffee.png"
+    status, report, _ = command("inspect", model, "--image", photo)
+    assert (
+        status == 0
+        and "0.02002, 25" in report
+        and "task='segmentation'" in report
+        and " 0 kept" not in report
+    )
 
 
 def test_nothing_is_overwritten(command, complaint):

@@ -15,7 +15,7 @@ TERM_LANES = 24  # Whole pixels, and whole registers.
 
 
 class Encoding(IntEnum):
-    """How a level of 0 to 255 becomes an element. The table always gives the answer; the others are quicker."""
+    """How a level, 0 to 255, becomes an element. The table always serves; the others are quicker."""
 
     TABLE = 0
     FLIP = 1  # level ^ flip

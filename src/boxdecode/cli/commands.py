@@ -6,6 +6,9 @@ from typing import Any
 import click
 
 from boxdecode.cli.flags import FILE, FOLDER, NEW_FILE, capture_flags, decoder_flags, pixels_flag, size
+from boxdecode.cli.model_flags import input_quantization_flag
+
+_FORMATS = ["jsonl", "coco", "coco-dataset"]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -32,14 +35,20 @@ def decode(**arguments: Any) -> None:
 
 @boxdecode.command()
 @click.argument("model", type=FILE)
-@click.argument("photos", nargs=-1, required=True, type=Path)
-@click.option("--draw", type=FOLDER, help="Save a picture of each result here.")
+@click.argument("inputs", nargs=-1, required=True, type=Path)
+@click.option("--draw", type=FOLDER, help="Save an annotated copy of each photo and video here.")
 @click.option("--out", type=NEW_FILE, help="Write the results here.  [default: standard output]")
-@click.option("--format", "form", type=click.Choice(["jsonl", "coco"]), default="jsonl", show_default=True)
+@click.option("--format", "form", type=click.Choice(_FORMATS), default="jsonl", show_default=True)
+@click.option("--annotations", type=FILE, help="With --format coco: take the ids from this COCO data set.")
+@click.option("--tile", type=size, metavar="WxH", help="Run on tiles of this size, and merge the results.")
+@click.option(
+    "--overlap", type=float, help="With --tile: the share that neighbours have in common.  [default: 0.2]"
+)
 @pixels_flag
+@input_quantization_flag
 @decoder_flags
 def run(**arguments: Any) -> int:
-    """Run an ONNX model on photos, or folders of photos."""
+    """Run an ONNX or TFLite model on photos, folders of photos, and videos."""
     from boxdecode.cli.run_command import run_model
 
     return run_model(**arguments)
@@ -48,9 +57,10 @@ def run(**arguments: Any) -> int:
 @boxdecode.command()
 @capture_flags
 @pixels_flag
+@input_quantization_flag
 @decoder_flags
 def inspect(**arguments: Any) -> int:
-    """Explain the outputs of an ONNX model or a capture, and point out likely mistakes."""
+    """Explain the outputs of a model or a capture, and point out likely mistakes."""
     from boxdecode.cli.inspect_command import inspect_files
 
     return inspect_files(**arguments)

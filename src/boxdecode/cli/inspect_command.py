@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from boxdecode.checks import Array
-from boxdecode.cli.feeding import feeder, open_model
 from boxdecode.cli.findings import TENSOR_COLUMNS, describe_tensor, take_census
 from boxdecode.cli.flags import decoder_options
 from boxdecode.cli.report import print_table
 from boxdecode.cli.text import printable
 from boxdecode.decoder.decoder import Decoder
+from boxdecode.detector.detector import Detector
+from boxdecode.detector.feeding import fed_options
 from boxdecode.errors import BoxDecodeError
 from boxdecode.sources.captures import read_capture
 from boxdecode.sources.files import read_photo
+from boxdecode.sources.onnx_model import MODEL_ENDINGS, OnnxModel
 
 NOT_READABLE = 1
 
@@ -31,17 +33,25 @@ def _print_tensors(tensors: Mapping[Any, Array], quantization: Mapping[Any, Any]
 
 
 def inspect_files(
-    files: Sequence[Path], only: Sequence[str], image: Path | None, pixels: str | None, **flags: Any
+    files: Sequence[Path],
+    only: Sequence[str],
+    image: Path | None,
+    pixels: str | None,
+    input_quantization: Any,
+    **flags: Any,
 ) -> int:
     tensors: Mapping[Any, Array]
     model, options = None, decoder_options(flags)
-    if len(files) == 1 and files[0].suffix.lower() == ".onnx":
-        model, options = open_model(files[0], options)
+    if len(files) == 1 and files[0].suffix.lower() in MODEL_ENDINGS:
+        model = OnnxModel(files[0])
+        options = fed_options(model, options)
+        quantization = model.output_quantization(options.get("quantization"))
         tensors = model.sample_outputs(options["model_size"])
         build = partial(Decoder.from_onnx, model, **options)
     else:
         capture = read_capture(files, only, options)
         tensors, options = capture.tensors, capture.options
+        quantization = options.get("quantization", {})
         build = partial(Decoder.from_outputs, tensors, **options)
     photo = read_photo(image) if image else None
     is_blank = model is not None and photo is None
@@ -51,14 +61,15 @@ def inspect_files(
         decoder = build()
         lines.append(f"Reading: {decoder!r}")
         if model and photo:
-            tensors, _ = feeder(model, decoder, pixels)(photo)
+            detector = Detector(model, pixels=pixels, input_quantization=input_quantization, **options)
+            tensors, _ = detector.outputs(photo)
         census = take_census(build, tensors)
         note = " (on a black frame; give --image for a photo)" if is_blank else ""
         lines.append(f"Candidates: {census}{note}")
     except BoxDecodeError as error:
         lines.append(f"Cannot decode: {error}")
 
-    mistakes = _print_tensors(tensors, options.get("quantization", {}))
+    mistakes = _print_tensors(tensors, quantization)
     if census:
         mistakes += census.mistakes()
     if not is_blank:

@@ -1,4 +1,4 @@
-"""Find the photos of a run, and name what is made from each."""
+"""Find the photos and videos of a run, and name what is made from each."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +8,18 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.sources.files import file_identity
 
 _PHOTO_FORMATS = "avif bmp gif heic jfif jpeg jpg pgm png ppm tif tiff webp"
-_PICTURE_ENDING = ".detections.png"
+_VIDEO_FORMATS = (
+    "264 265 3gp asf avi flv h264 h265 hevc m2ts m4v mjpeg mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
+)
+_PICTURE_ENDING, _VIDEO_ENDING = ".detections.png", ".detections.mp4"
 
 
 def has_photo_ending(path: Path) -> bool:
     return path.suffix.lower().removeprefix(".") in _PHOTO_FORMATS.split()
+
+
+def has_video_ending(path: Path) -> bool:
+    return path.suffix.lower().removeprefix(".") in _VIDEO_FORMATS.split()
 
 
 def _is_photo(path: Path, folder: Path) -> bool:
@@ -26,7 +33,7 @@ def _photos_at(path: Path) -> list[Path]:
         return [path]
     photos = [inner for inner in sorted(path.rglob("*")) if _is_photo(inner, path)]
     if not photos:
-        raise BoxDecodeError(str(path), "this folder holds no photos")
+        raise BoxDecodeError(str(path), "this folder holds no photos; a video must be named itself")
     return photos
 
 
@@ -35,9 +42,10 @@ def find_photos(paths: Iterable[Path]) -> list[Path]:
 
 
 def _possible_names(photo: Path) -> Iterator[str]:
-    yield f"{photo.stem}{_PICTURE_ENDING}"
+    ending = _VIDEO_ENDING if has_video_ending(photo) else _PICTURE_ENDING
+    yield f"{photo.stem}{ending}"
     for number in itertools.count(2):
-        yield f"{photo.stem}-{number}{_PICTURE_ENDING}"
+        yield f"{photo.stem}-{number}{ending}"
 
 
 def picture_paths(photos: Sequence[Path], folder: Path, protected: Iterable[Path]) -> dict[Path, Path]:
@@ -51,10 +59,3 @@ def picture_paths(photos: Sequence[Path], folder: Path, protected: Iterable[Path
                 taken.add(name.casefold())
                 break
     return pictures
-
-
-def image_ids(photos: Sequence[Path]) -> dict[Path, int | str]:
-    """COCO names its photos by their ids. Others go by their paths."""
-    numbers = {int(photo.stem) for photo in photos if photo.stem.isdecimal()}
-    are_numbered = len(numbers) == len(photos)
-    return {photo: int(photo.stem) if are_numbered else str(photo) for photo in photos}

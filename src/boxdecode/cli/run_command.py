@@ -2,75 +2,31 @@
 
 import json
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from boxdecode.cli.feeding import feeder, open_model
+from boxdecode.checks import Size
+from boxdecode.cli.coco_files import Annotations, as_dataset, as_results
+from boxdecode.cli.detecting import Run, Sighting
 from boxdecode.cli.flags import decoder_options, files_named
-from boxdecode.cli.photos import find_photos, has_photo_ending, image_ids, picture_paths
-from boxdecode.cli.report import as_record, with_progress
-from boxdecode.cli.text import complain
-from boxdecode.decoder.decoder import Decoder
+from boxdecode.cli.photos import find_photos, has_photo_ending, has_video_ending, picture_paths
+from boxdecode.cli.report import as_record
+from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results.detections import Detections
-from boxdecode.results.drawing import draw as draw_detections
-from boxdecode.sources.files import check_targets, read_photo, replacing, save_picture
+from boxdecode.sources.files import check_targets, replacing
+from boxdecode.sources.videos import pyav
 
 SOME_UNREADABLE = 1
-Results = Iterable[tuple[Path, Detections]]
 
 
-def _detector(model: Path, pixels: str | None, flags: Mapping[str, Any]) -> Callable[[Any], Detections]:
-    onnx, options = open_model(model, decoder_options(flags))
-    decoder = Decoder.from_onnx(onnx, **options)
-    feed = feeder(onnx, decoder, pixels)
-
-    def detect(photo: Any) -> Detections:
-        outputs, transform = feed(photo)
-        return decoder(outputs, transform=transform)
-
-    return detect
-
-
-def _detect_all(
-    detect: Callable[[Any], Detections],
-    paths: Sequence[Path],
-    pictures: Mapping[Path, Path],
-    unreadable: list[Path],
-) -> Generator[tuple[Path, Detections], None, None]:
-    """Saves each picture on the way, and adds to `unreadable`."""
-    for path in with_progress(paths, "Decoding"):
-        try:
-            photo = read_photo(path)
-        except BoxDecodeError as error:
-            complain(str(error))
-            unreadable.append(path)
-            continue
-        found = detect(photo)
-        if path in pictures:
-            save_picture(draw_detections(photo, found), pictures[path])
-        yield path, found
-    if len(unreadable) == len(paths):  # Raised before the end of the output, so an earlier file stays.
-        raise BoxDecodeError("PHOTOS", "none could be read")
-
-
-def _as_json_lines(results: Results, pictures: Mapping[Path, Path]) -> Iterator[str]:
-    for path, found in results:
-        record = {"image": str(path)}
-        if path in pictures:
-            record["picture"] = str(pictures[path])
-        yield f"{json.dumps(record | as_record(found))}\n"
-
-
-def _as_coco_list(results: Results, ids: Mapping[Path, int | str]) -> Iterator[str]:
-    is_empty = True
-    for path, found in results:
-        if records := found.to_coco(ids[path]):
-            yield ("[\n" if is_empty else ",\n") + ",\n".join(map(json.dumps, records))
-            is_empty = False
-    yield "[]\n" if is_empty else "\n]\n"
+def _as_json_lines(sightings: Iterable[Sighting], pictures: Mapping[Path, Path]) -> Iterator[str]:
+    for path, origin, found in sightings:
+        picture = {"picture": str(pictures[path])} if path in pictures else {}
+        yield f"{json.dumps(origin | picture | as_record(found))}\n"
 
 
 def _write(pieces: Iterable[str], out: Path | None) -> None:
@@ -80,31 +36,55 @@ def _write(pieces: Iterable[str], out: Path | None) -> None:
             file.flush()
 
 
+def _detect(detector: Detector, tile: Size | None, overlap: float | None) -> Callable[[Any], Detections]:
+    if tile is None:
+        return detector
+    return partial(detector.tiled, tile_size=tile, overlap=0.2 if overlap is None else overlap)
+
+
 def run_model(
     model: Path,
-    photos: Sequence[Path],
+    inputs: Sequence[Path],
     draw: Path | None,
     out: Path | None,
     form: str,
+    annotations: Path | None,
+    tile: Size | None,
+    overlap: float | None,
     pixels: str | None,
+    input_quantization: Any,
     **flags: Any,
 ) -> int:
-    paths = find_photos(photos)
-    detect = _detector(model, pixels, flags)
+    paths = find_photos(inputs)
+    if annotations and form != "coco":
+        raise BoxDecodeError("--annotations", "it gives the ids of COCO results, so it needs --format coco")
+    if overlap is not None and tile is None:
+        raise BoxDecodeError("--overlap", "it is that of tiles, so it needs --tile")
+    if any(map(has_video_ending, paths)):
+        if form != "jsonl":
+            raise BoxDecodeError("--format", f"{form} is for photos; a video's results are jsonl")
+        pyav()  # If it is missing, say so before any work.
+    options = decoder_options(flags)
+    detector = Detector(
+        model, color_order="rgb", pixels=pixels, input_quantization=input_quantization, **options
+    )
     if draw:
         draw.mkdir(parents=True, exist_ok=True)
-    inputs = [model, *paths, *files_named(flags)]
-    check_targets([out], inputs)
-    if out and has_photo_ending(out):
-        reason = f"got {out}, the name of a photo"
+    protected = [model, *paths, *files_named(flags), *filter(None, [annotations])]
+    check_targets([out], protected)
+    if out and (has_photo_ending(out) or has_video_ending(out)):
+        reason = f"got {out}, the name of a photo or a video"
         raise BoxDecodeError("--out", f"{reason}; give one that ends in .json or .jsonl")
-    pictures = picture_paths(paths, draw, [*inputs, out] if out else inputs) if draw else {}
+    pictures = picture_paths(paths, draw, [*protected, out] if out else protected) if draw else {}
 
-    unreadable: list[Path] = []
+    run = Run(_detect(detector, tile, overlap), pictures)
     # Closing ends the progress bar before any error is printed.
-    with closing(_detect_all(detect, paths, pictures, unreadable)) as results:
+    with closing(run.sightings(paths)) as sightings:
+        results = ((path, found) for path, _, found in sightings)
         if form == "coco":
-            _write(_as_coco_list(results, image_ids(paths)), out)
+            _write(as_results(results, paths, Annotations(annotations) if annotations else None), out)
         else:
-            _write(_as_json_lines(results, pictures), out)
-    return SOME_UNREADABLE if unreadable else 0
+            _write(
+                _as_json_lines(sightings, pictures) if form == "jsonl" else as_dataset(results, paths), out
+            )
+    return SOME_UNREADABLE if run.unreadable else 0

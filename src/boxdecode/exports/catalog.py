@@ -123,10 +123,12 @@ _EXPORTS = [
     Export(
         "imx500",
         [_COUNTED, _TFLITE_OPERATOR, *_ANY_RUNTIME],
+        pixels=None,  # This and the next run SSDs as well as YOLOs.
     ),
     Export(
         "openvino",
         [Rows("image class score x1 y1 x2 y2", iou=None, normalized=True, resize="stretch"), *_ANY_RUNTIME],
+        pixels=None,
     ),
     Export("coreml", [Rows("classes, cx cy w h", iou=None, normalized=True, varying=True), *_ANY_RUNTIME]),
     Export(
@@ -170,3 +172,8 @@ def exports_meant(export: Any) -> list[Export]:
     if isinstance(export, tuple):
         return [one for entry in export for one in exports_meant(entry)]
     return [export if isinstance(export, Export) else EXPORTS[checks.choice("export", export, EXPORTS)]]
+
+
+def published_pixels(name: str, export: Any) -> str | None:
+    """What the export of that name is fed. `export` is the decoder's option, which may be a user's own."""
+    return next((one.pixels for one in [*exports_meant(export), *_EXPORTS] if one.name == name), None)

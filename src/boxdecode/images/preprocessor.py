@@ -33,8 +33,9 @@ class Preprocessor:
         dtype: float32, float16, bfloat16, int8 or uint8.
         axis_order: "channels_first" gives (1, C, H, W), and "channels_last" (1, H, W, C).
         pixels: the values that the model takes: "unit" (0 to 1), "raw" (0 to 255), "signed" (-1 to 1) or
-            "imagenet", all RGB; "bgr" (0 to 255); or `(mean, deviation)` of pixels from 0 to 1, each one number
-            or three. `(mean, deviation, "bgr")` puts blue first. The default is "unit", or "raw" for plain uint8.
+            "imagenet", all RGB; "bgr" (0 to 255); or `(mean, deviation)` of pixels from 0 to 1, each one
+            number or three. `(mean, deviation, "bgr")` puts blue first. The default is "unit", or "raw" for
+            uint8 without quantization.
         quantization: the (scale, zero_point) of an int8 or uint8 input.
         color_order: "rgb" or "bgr": the order of the arrays that you give. Paths and Pillow images need none.
         resize: "letterbox", "top_left" or "stretch".

@@ -131,7 +131,7 @@ def sample_row(job: Resizing, y: int, next_y: int, sums: Span[I16], columns: int
 
 
 @inline
-def _blend(upper: Region, lower: Region, near: int, far: int, levels: Region, x: int) -> None:
+def _blend(upper: Region, lower: Region, near: Any, far: Any, levels: Region, x: int) -> None:
     above, below = (
         sums.load(x, ROW_LANES).astype(np.int32) * weight.astype(np.int16).broadcast(ROW_LANES) >> 16
         for sums, weight in ((upper, near), (lower, far))

@@ -1,7 +1,8 @@
-"""What an ONNX file says about itself, read through ONNX Runtime."""
+"""What a model says about itself, read through a session: ONNX Runtime's, or LiteRT in its likeness."""
 
 import ast
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,38 @@ from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.catalog import ULTRALYTICS_FILE
 from boxdecode.exports.outputs import by_key
-from boxdecode.options import Key, Options, checked_options
+from boxdecode.options import CHANNELS_FIRST, CHANNELS_LAST, Key, Options, checked_options
 
 _TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION, "obb": Task.ORIENTED}
 _ANGLES = {"OBB": "sigmoid", "OBB26": "raw"}  # by head
-_INPUT_DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
+_INPUT_DTYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(uint8)": np.uint8,
+    "tensor(int8)": np.int8,
+}
+_QUANTIZED = ("tensor(int8)", "tensor(uint8)", "tensor(int16)", "tensor(uint16)")
 _METADATA_LIMIT = 2**22
 _SIZE_INPUT = "orig_target_sizes"
+MODEL_ENDINGS = (".onnx", ".tflite")
+
+
+def _is_tflite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"TFL3" or path.suffix.lower() == ".tflite"
 
 
 def _session(model: Any) -> Any:
     if hasattr(model, "get_modelmeta"):
         return model
-    if not isinstance(model, str | os.PathLike) or not Path(model).is_file():
-        reason = f"got {model!r}; give the path of an ONNX file, or an ONNX Runtime session"
-        raise BoxDecodeError("model", reason)
+    is_interpreter = hasattr(model, "get_input_details")
+    if not (is_interpreter or (isinstance(model, str | os.PathLike) and Path(model).is_file())):
+        wanted = "the path of an ONNX or TFLite file, an ONNX Runtime session, or a LiteRT interpreter"
+        raise BoxDecodeError("model", f"got {model!r}; give {wanted}")
+    if is_interpreter or _is_tflite(Path(model)):
+        from boxdecode.sources.litert_session import LiteSession
+
+        return LiteSession(model) if is_interpreter else LiteSession.open(Path(model))
     try:
         import onnxruntime
     except ImportError:
@@ -47,7 +65,7 @@ def _fixed(length: Any, otherwise: int) -> int:
 
 
 class OnnxModel:
-    """An ONNX file: its input, what its metadata says, and a way to run it."""
+    """An ONNX or TFLite model: its input, what its metadata says, and a way to run it."""
 
     def __init__(self, model: Any) -> None:
         self._session = _session(model)
@@ -57,11 +75,13 @@ class OnnxModel:
                 f"the model does {'classification' if task == 'classify' else 'something else'} ({task!r})"
             )
             raise BoxDecodeError("task", f"{reason}; boxdecode reads models that give boxes")
-        images = [tensor for tensor in self._session.get_inputs() if len(tensor.shape) == 4]
+        inputs = self._session.get_inputs()
+        images = [tensor for tensor in inputs if len(tensor.shape) == 4]
         if len(images) != 1:
             reason = f"got {len(images)} inputs with four axes; a detector has one, its image"
             raise BoxDecodeError("model", reason)
-        self._image = images[0]
+        self._image, self._others = images[0], [tensor for tensor in inputs if tensor is not images[0]]
+        self._batch = _fixed(self._image.shape[0], otherwise=1)
         self._is_channels_last = self._image.shape[3] in (1, 3) and self._image.shape[1] not in (1, 3)
         self.output_names: list[str] = [tensor.name for tensor in self._session.get_outputs()]
 
@@ -87,9 +107,41 @@ class OnnxModel:
     @property
     def dtype(self) -> np.dtype[Any]:
         if self._image.type not in _INPUT_DTYPES:
-            reason = f"its input is a {self._image.type}; only float and uint8 can be fed"
+            reason = f"its input is a {self._image.type}; only float, int8 and uint8 can be fed"
             raise BoxDecodeError("model", reason)
         return np.dtype(_INPUT_DTYPES[self._image.type])
+
+    @property
+    def axis_order(self) -> str:
+        return CHANNELS_LAST if self._is_channels_last else CHANNELS_FIRST
+
+    @cached_property
+    def _graph_quantization(self) -> dict[str, Any]:
+        from boxdecode.sources.onnx_graph import read_quantization
+
+        # A session has no public way to its graph. Without these, the user is asked for the scales.
+        source = getattr(self._session, "_model_path", None) or getattr(self._session, "_model_bytes", None)
+        return read_quantization(source) if source else {}
+
+    def _quantization(self, tensor: Any) -> Any:
+        if tensor.type not in _QUANTIZED:
+            return None
+        return (
+            tensor.quantization
+            if hasattr(tensor, "quantization")
+            else self._graph_quantization.get(tensor.name)
+        )
+
+    @property
+    def input_quantization(self) -> Any:
+        """The image's (scale, zero point), if the model states them."""
+        return self._quantization(self._image)
+
+    def output_quantization(self, given: Any = None) -> dict[Key, Any]:
+        """Each quantized output's (scale, zero point) by name: as given, or else as the model states."""
+        given = given or {}
+        outputs = [tensor for tensor in self._session.get_outputs() if tensor.name not in given]
+        return {tensor.name: pair for tensor in outputs if (pair := self._quantization(tensor))} | dict(given)
 
     @property
     def channels(self) -> int:
@@ -99,7 +151,7 @@ class OnnxModel:
     @property
     def takes_size(self) -> bool:
         """Whether, as RT-DETR does, it scales its boxes by a size that it is fed."""
-        return any(tensor.name == _SIZE_INPUT for tensor in self._session.get_inputs())
+        return any(tensor.name == _SIZE_INPUT for tensor in self._others)
 
     def _described_export(self) -> dict[str, Any]:
         arguments = self._literal("args")
@@ -145,29 +197,29 @@ class OnnxModel:
             if isinstance(entries := getattr(options, name), list | tuple):
                 by_position = by_key(name, entries, range(len(self.output_names)))
                 filled[name] = dict(zip(self.output_names, by_position.values(), strict=True))
+        given = filled.get("quantization", options.quantization)
+        if given is None or isinstance(given, dict):
+            filled["quantization"] = self.output_quantization(given) or None
         return options.but(**filled)
 
-    def _feed(self, image: Array, batch: int) -> dict[str, Array]:
-        frame = image if self._is_channels_last else image.transpose(2, 0, 1)
-        feed = {self._image.name: np.ascontiguousarray(np.repeat(frame[None], batch, axis=0), self.dtype)}
-        for other in self._session.get_inputs():
+    def _feed(self, tensor: Array) -> dict[str, Array]:
+        batch, sides = self._batch, tensor.shape[1:3] if self._is_channels_last else tensor.shape[2:]
+        feed = {self._image.name: tensor if batch == 1 else np.repeat(tensor, batch, axis=0)}
+        for other in self._others:
             if other.name == "pixel_mask":  # Hugging Face's DETR asks which pixels are not padding.
-                shape = tuple(map(_fixed, other.shape, (batch, *image.shape[:2])))
-                feed[other.name] = np.ones(shape, np.int64)
+                feed[other.name] = np.ones(tuple(map(_fixed, other.shape, (batch, *sides))), np.int64)
             elif other.name == _SIZE_INPUT:
                 dtype = _INPUT_DTYPES.get(other.type, np.int32 if other.type == "tensor(int32)" else np.int64)
-                feed[other.name] = np.tile(np.array(image.shape[1::-1], dtype), (batch, 1))
+                feed[other.name] = np.tile(np.array(sides[::-1], dtype), (batch, 1))
         return feed
 
-    def run(self, image: Array) -> dict[Key, Array]:
-        """Takes one H, W, C image with the values that the model expects."""
-        batch = _fixed(self._image.shape[0], otherwise=1)
-        feed = self._feed(image, batch)
+    def run(self, tensor: Array) -> dict[Key, Array]:
+        """Takes a batch of one image, in the model's dtype and layout."""
         try:
-            outputs = self._session.run(None, feed)
+            outputs = self._session.run(None, self._feed(tensor))
         except Exception as error:
-            raise BoxDecodeError("model", f"ONNX Runtime cannot run it: {error}") from error
-        if batch > 1:
+            raise BoxDecodeError("model", f"its runtime cannot run it: {error}") from error
+        if self._batch > 1:
             outputs = [output[:1] for output in outputs]
         return dict(zip(self.output_names, outputs, strict=True))
 
@@ -179,4 +231,6 @@ class OnnxModel:
         y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
         disc, square = np.hypot(x - 0.3, y - 0.35) < 0.17, np.maximum(abs(x - 0.7), abs(y - 0.7)) < 0.15
         picture = white * (0.45 + 0.5 * disc - 0.4 * square).astype(np.float32)
-        return self.run(np.broadcast_to(picture[..., None], (height, width, self.channels)))
+        picture -= 128 * (self.dtype == np.int8)
+        axis = 3 if self._is_channels_last else 1
+        return self.run(np.repeat(np.expand_dims(picture.astype(self.dtype), (0, axis)), self.channels, axis))

@@ -1,0 +1,156 @@
+"""A run's results as COCO JSON: a list of results, or a data set. Every id is a whole number."""
+
+import hashlib
+import json
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from typing import Any
+
+from boxdecode.checks import BYTE_LIMIT
+from boxdecode.cli.text import complain
+from boxdecode.errors import BoxDecodeError
+from boxdecode.results import coco
+from boxdecode.results.detections import VISIBLE, Detections
+from boxdecode.sources.files import read_bytes
+
+Results = Iterable[tuple[Path, Detections]]
+_ID_BYTES = 6  # Readers that hold numbers as doubles keep these whole.
+
+
+def _own_ids(photos: Sequence[Path]) -> dict[Path, int] | None:
+    """COCO names its photos by their ids."""
+    ids = {photo: int(photo.stem) for photo in photos if photo.stem.isdecimal() and int(photo.stem) < 2**53}
+    return ids if len(set(ids.values())) == len(photos) else None
+
+
+def _hashed_id(photo: Path) -> int:
+    """Unlike a count, it is the same in every run, and will not pass for another photo's id in a data set."""
+    return int.from_bytes(hashlib.blake2b(os.fsencode(photo.as_posix()), digest_size=_ID_BYTES).digest())
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """From the file's name outwards, however the system that wrote it spells paths and accents."""
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return tuple(part for part in reversed(parts) if part not in ("", "."))
+
+
+class Annotations:
+    """The ids that a data set gives to its photos and categories."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._images = path, defaultdict(list)
+        try:
+            dataset = json.loads(read_bytes(path, BYTE_LIMIT))
+            for image in dataset["images"]:
+                parts = _parts(image["file_name"])
+                self._images[parts[0]].append((parts, image["id"]))
+            self.categories = {one["name"].casefold(): one["id"] for one in dataset["categories"]}
+        except BoxDecodeError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            reason = "it is no COCO data set; give JSON with images (id, file_name) and categories (id, name)"
+            raise BoxDecodeError(str(path), reason) from error
+
+    def _id_of(self, photo: Path) -> Any:
+        """That of the one entry with which the photo's path shares the longest ending."""
+        own = _parts(str(photo.absolute()))
+        shared = [
+            (sum(takewhile(bool, map(eq, own, parts))), number) for parts, number in self._images[own[0]]
+        ]
+        best = [number for length, number in shared if length == max(length for length, _ in shared)]
+        if len(best) != 1:
+            raise BoxDecodeError(str(photo), f"{self._path} lists {len(best) or 'no'} images of this name")
+        return best[0]
+
+    def image_ids(self, photos: Sequence[Path]) -> dict[Path, Any]:
+        owners: dict[Any, Path] = {}
+        for photo in photos:
+            if (other := owners.setdefault(self._id_of(photo), photo)) != photo:
+                raise BoxDecodeError(
+                    str(photo), f"it and {other} are one image in {self._path}; give one of them"
+                )
+        return {photo: number for number, photo in owners.items()}
+
+    def category_ids(self, found: Detections) -> dict[int, int]:
+        """By name, for those of the model's classes that the data set has."""
+        names = _class_names(found)
+        if not names:
+            raise BoxDecodeError(
+                "--labels", f"the model has no class names to look up in {self._path}; give them"
+            )
+        ids = {
+            label: self.categories[name.casefold()]
+            for label, name in names.items()
+            if name.casefold() in self.categories
+        }
+        if not ids:
+            raise BoxDecodeError(
+                "--labels", f"{self._path} has none of the model's classes; give them its names"
+            )
+        if others := [name for label, name in names.items() if label not in ids]:
+            complain(f"left out, since {self._path} has no such category: {', '.join(others)}")
+        return ids
+
+
+def _class_names(found: Detections) -> Mapping[int, str]:
+    return found.names or (dict(enumerate(coco.NAMES)) if found.num_classes == len(coco.NAMES) else {})
+
+
+def _as_list(groups: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
+    is_empty = True
+    for records in filter(None, groups):
+        yield ("[\n" if is_empty else ",\n") + ",\n".join(map(json.dumps, records))
+        is_empty = False
+    yield "[]\n" if is_empty else "\n]\n"
+
+
+def as_results(results: Results, photos: Sequence[Path], annotations: Annotations | None) -> Iterator[str]:
+    """What `COCO.loadRes` takes."""
+    ids = annotations.image_ids(photos) if annotations else _own_ids(photos)
+
+    def groups() -> Iterator[list[dict[str, Any]]]:
+        categories = None
+        for path, found in results:
+            if annotations:
+                categories = categories or annotations.category_ids(found)
+                found = found[[n for n, label in enumerate(found.class_id.tolist()) if label in categories]]
+            if ids:
+                yield found.to_coco(ids[path], categories)
+            else:
+                yield [record | {"file_name": str(path)} for record in found.to_coco(_hashed_id(path))]
+
+    return _as_list(groups())
+
+
+def _as_annotation(record: dict[str, Any], number: int) -> dict[str, Any]:
+    record |= {"id": number, "area": record["bbox"][2] * record["bbox"][3], "iscrowd": 0}
+    if points := record.get("keypoints"):  # A data set has flags where results have probabilities.
+        points[2::3] = [2 * (visibility >= VISIBLE) for visibility in points[2::3]]
+        record["num_keypoints"] = sum(points[2::3]) // 2
+    return record
+
+
+def as_dataset(results: Results, photos: Sequence[Path]) -> Iterator[str]:
+    """What `COCO(path)` takes: the same records, with their images and categories."""
+    ids, images, categories = _own_ids(photos), [], {}
+
+    def groups() -> Iterator[list[dict[str, Any]]]:
+        count = 1
+        for path, found in results:
+            number, (width, height) = ids[path] if ids else _hashed_id(path), found.image_size
+            images.append({"id": number, "file_name": str(path), "width": width, "height": height})
+            records, names = found.to_coco(number), _class_names(found)
+            for record, label in zip(records, found.class_id.tolist(), strict=True):
+                categories[record["category_id"]] = names.get(label, str(label))
+            yield [_as_annotation(record, n) for n, record in enumerate(records, count)]
+            count += len(records)
+
+    yield '{"info": {}, "annotations": '
+    yield from _as_list(groups())
+    listed = [{"id": number, "name": name} for number, name in sorted(categories.items())]
+    yield f', "images": {json.dumps(images)},\n"categories": {json.dumps(listed)}}}\n'

@@ -1,0 +1,1 @@
+"""A model file, its runtime, and all that goes before and after it."""
