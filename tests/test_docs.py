@@ -16,6 +16,7 @@ from PIL import Image
 
 import boxdecode as bd
 from boxdecode.cli import main
+from tests.support.clips import write_video
 from tests.support.shared import ROOT, shared_path
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,6 +27,8 @@ MODEL = "models/yolov8n-seg_int8.onnx"
 def test_the_examples_of_each_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("model.onnx").symlink_to(shared_path(MODEL))
+    Path("model.tflite").symlink_to(shared_path(MODEL).with_suffix(".tflite"))
+    write_video("clip.mp4", frames=2)
     Path("photos").symlink_to(shared_path("photos"))
     Path("examples").symlink_to(ROOT / "examples")
     frame = np.asarray(Image.open("examples/coffee.png").convert("RGB"))

@@ -126,14 +126,36 @@ def _write_row(job: Resizing, y: int, is_swapped: int, tensor: Span[U8]) -> None
             )
 
 
+@inline
+def _swap(pixels: Region, target: Region, at: int, bits: int) -> None:
+    """Each byte comes from its own place, or from two before or after. Three loads cost less than a shuffle."""
+    for start in range(0, 3 * ROW_LANES, ROW_LANES):
+        places = np.arange(start, start + ROW_LANES)
+        result = pixels.load(at + start, ROW_LANES)
+        for channel, shift in ((0, 2), (2, -2)):
+            first = min(max(start + shift, 0), 2 * ROW_LANES)  # Stay inside these pixels.
+            picks = np.where(places % 3 == channel, ROW_LANES + places + shift - first, places - start)
+            result = result.shuffle(picks.tolist(), pixels.load(at + first, ROW_LANES))
+        target.store(at + start, result ^ bits)
+
+
 @fused
-def _write_pixels(job: Resizing, pixels: Span[U8], left: int, y: int, tensor: Span[U8]) -> None:
-    """A source row that is already of the right size and order."""
-    count = 3 * job.width
-    if len(pixels) < count:
-        copy_bytes(job.merged, 3 * left, pixels, 0, len(pixels))
-        pixels = part(job.merged, 0, count)
-    _encode(job, pixels, 0, part(tensor, y * count * job.itemsize, count * job.itemsize))
+def _write_pixels(
+    job: Resizing, pixels: Span[U8], is_swapped: int, left: int, y: int, tensor: Span[U8]
+) -> None:
+    """A source row that is already of the right size and layout."""
+    count, size = len(pixels), 3 * job.width * job.itemsize
+    is_direct = (job.encoding == Encoding.FLIP) & (count == size)
+    target = part(tensor, y * size, size) if is_direct else part(job.merged, 3 * left, count)
+    bits = job.flip if is_direct else 0
+    if is_swapped:
+        for at in range(0, count, 3 * ROW_LANES):
+            _swap(pixels, target, min(at, count - 3 * ROW_LANES), bits)
+    else:
+        for at in range(0, count, ROW_LANES):
+            _flip(pixels, target, min(at, count - ROW_LANES), bits)
+    if not is_direct:
+        _encode(job, part(job.merged, 0, 3 * job.width), 0, part(tensor, y * size, size))
 
 
 @kernel
@@ -172,20 +194,22 @@ def prepare(
     content = part(job.planes, left, 3 * pitch - left)
     is_whole = (columns == job.image_width) & (rows == last + 1)
     is_half = (2 * columns == job.image_width) & (2 * rows == last + 1)
-    is_in_order = is_whole & is_packed(job) & (job.pixel_step == 3) & (not job.is_planar) & (not is_swapped)
+    is_laid_out = is_whole & is_packed(job) & (job.pixel_step == 3) & (not job.is_planar)
     if not (is_whole | is_half):
         place_columns(job, columns)
     above, below = part(job.sums, 0, 3 * pitch), part(job.sums, 3 * pitch, 3 * pitch)
     scale, in_above, in_below = 1 / (rows / (last + 1)), -1, -1  # the source rows that those two hold
     for y in range(rows):
-        if is_in_order:
-            _write_pixels(job, bytes_at(job.origin + y * job.row_step, 3 * columns), left, top + y, tensor)
+        if is_laid_out and columns >= ROW_LANES:
+            _write_pixels(
+                job, bytes_at(job.origin + y * job.row_step, 3 * columns), is_swapped, left, top + y, tensor
+            )
             continue
         if is_whole:
             split_row(job, y, content, pitch)
         else:
             first, near, far = tap(y, scale)
-            upper, lower, coming = max(first, 0), min(first + 1, last), tap(y + 1, scale)[0]
+            upper, lower, coming = min(max(first, 0), last), min(first + 1, last), tap(y + 1, scale)[0]
             if upper == in_below:
                 above, below, in_above, in_below = below, above, in_below, in_above
             if is_half:
