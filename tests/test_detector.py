@@ -188,6 +188,25 @@ def test_int8_outputs_of_an_onnx_file(tmp_path):
     assert stated(Image.new("RGB", (64, 64))).confidence.tolist() == [0.375]
 
 
+def test_a_frame_is_fed_again_if_it_shows_another_way_to_resize(tmp_path):
+    outputs = {
+        "boxes": np.float32([[[0.25, 0.125, 0.75, 0.5]] + [[0, 0, 0, 0]] * 9]),
+        "scores": np.float32([[0.9] + [0] * 9]),
+        "classes": np.float32([[3] + [0] * 9]),
+        "count": np.float32([1]),
+    }
+
+    class BlankOnBlack(Spy):
+        def run(self, names, feed):
+            return [output * feed["images"].any() for output in super().run(names, feed)]
+
+    spy = BlankOnBlack(write_model(tmp_path / "m.onnx", (320, 320), outputs, names="None"))
+    detector = bd.Detector(spy, export="imx500", pixels="unit")
+    assert detector.decoder.plan.params.resize == "letterbox"
+    found = detector(Image.new("RGB", (800, 160), "white"))
+    assert (spy.fed == 1).all() and found.xyxy.tolist() == [[100, 40, 400, 120]]
+
+
 def test_an_export_of_ones_own_brings_its_pixels(tmp_path):
     spy, forms = Spy(write_model(tmp_path / "m.onnx")), [bd.Rows("cx cy w h classes", iou=0.5)]
     bd.Detector(spy, export=bd.Export("yolox", forms, pixels="signed"))(Image.new("RGB", (8, 8)))

@@ -128,7 +128,7 @@ def _write_row(job: Resizing, y: int, is_swapped: int, tensor: Span[U8]) -> None
 
 @inline
 def _swap(pixels: Region, target: Region, at: int, bits: int) -> None:
-    """Each byte comes from its own place, or from two before or after. Three loads cost less than a shuffle."""
+    """Each byte comes from its own place, or from two before or after. Loads cost less than shuffles."""
     for start in range(0, 3 * ROW_LANES, ROW_LANES):
         places = np.arange(start, start + ROW_LANES)
         result = pixels.load(at + start, ROW_LANES)
