@@ -20,7 +20,7 @@ bench: .venv/with-bench
 
 wheels: .venv/with-build .venv/with-cross
 	$(BIN)/hatchling build --target sdist
-	for platform in $$($(BIN)/python -m boxdecode.jit.platforms); do \
+	for platform in $$($(BIN)/python -m boxdecode.compiler.platforms); do \
 		BOXDECODE_PLATFORM=$$platform $(BIN)/hatchling build --target wheel || exit; done
 
 .venv/with-%: pyproject.toml

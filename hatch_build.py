@@ -8,8 +8,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 sys.path.insert(0, str(Path(__file__).parent / "src"))
 
-from boxdecode.checkout import fresh_libraries
-from boxdecode.jit.platforms import REQUESTED, links_with_zig, target_platform
+from boxdecode.checkout import fresh_library
+from boxdecode.compiler.platforms import REQUESTED, links_with_zig, target_platform
+from boxdecode.cpus import VARIANTS, file_name
 
 
 class KernelsHook(BuildHookInterface):
@@ -17,10 +18,11 @@ class KernelsHook(BuildHookInterface):
         return self.metadata.core.optional_dependencies["cross"] if links_with_zig() else []
 
     def initialize(self, version, build_data):
-        folder = fresh_libraries(REQUESTED)
+        target = target_platform()
+        names = [file_name(one.name, is_windows=target.is_windows) for one in VARIANTS[target.architecture]]
+        libraries = {str(fresh_library(name, REQUESTED)): f"boxdecode/compiled/{name}" for name in names}
         if version == "editable":  # A checkout finds them where they were built.
             return
         # The system's linker ties a library to this machine's C library.
-        tag = target_platform().wheel_tag if links_with_zig() else sysconfig.get_platform().replace("-", "_")
-        build_data.update(pure_python=False, tag=f"py3-none-{tag}")
-        build_data["force_include"][str(folder)] = "boxdecode/compiled"
+        tag = target.wheel_tag if links_with_zig() else sysconfig.get_platform().replace("-", "_")
+        build_data.update(pure_python=False, tag=f"py3-none-{tag}", force_include=libraries)

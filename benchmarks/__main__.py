@@ -20,6 +20,7 @@ from benchmarks import (
     start_up,
     suppression,
     sweep,
+    whole_frame,
 )
 from benchmarks.chart import draw_chart
 from benchmarks.race import run
@@ -40,6 +41,8 @@ SUITES = {
     "storage": sweep.storage,
     "shapes": sweep.shapes,
     "cold": sweep.cold,
+    "preprocessing": whole_frame.preprocessing,
+    "frame": whole_frame.whole_frame,
     "start-up": start_up.report,
     "process": process.report,
 }

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-import boxdecode.jit.compiler  # noqa: F401 (It teaches Numba our types.)
-from boxdecode.jit.vectors import bytes_at, fold_max, larger, load, view
+import boxdecode.compiler.decorators  # noqa: F401 (It teaches Numba our types.)
+from boxdecode.compiler.vectors import bytes_at, fold_max, larger, load, view
 
 LINE = 64
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from boxdecode import checkout, suppression
-from boxdecode.jit import build
+from boxdecode.compiler import build
 from boxdecode.kernel_table import KERNELS
 from tests.support.shared import ROOT
 from tests.test_structure import TREES, imports

@@ -44,7 +44,9 @@ def test_imports_point_one_way():
 
 
 def test_only_the_kernels_and_their_compiler_need_numba():
-    outside = [".".join(path.with_suffix("").parts) for path in TREES if room(path) not in ("kernels", "jit")]
+    outside = [
+        ".".join(path.with_suffix("").parts) for path in TREES if room(path) not in ("kernels", "compiler")
+    ]
     lines = [f"import boxdecode.{name}" for name in outside if "__" not in name]
     lines += ["import sys", "print([name for name in ('numba', 'llvmlite') if name in sys.modules])"]
     assert subprocess.check_output([sys.executable, "-c", "\n".join(lines)], text=True).strip() == "[]"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boxdecode.decoder.decoder import Decoder as Decoder
+    from boxdecode.detector.detector import Detector as Detector
     from boxdecode.engine.context import ExecutionContext as ExecutionContext
     from boxdecode.enums import Mode as Mode
     from boxdecode.enums import Profile as Profile
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from boxdecode.exports.forms.form import Export as Export
     from boxdecode.exports.forms.heads import Heads as Heads
     from boxdecode.exports.forms.rows import Rows as Rows
-    from boxdecode.images import letterbox as letterbox
+    from boxdecode.images.preprocessor import Preprocessor as Preprocessor
+    from boxdecode.images.preprocessor import letterbox as letterbox
     from boxdecode.params import Head as Head
     from boxdecode.params import Params as Params
     from boxdecode.planning.plan import Plan as Plan
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from boxdecode.tensors.packing import unpack as unpack
     from boxdecode.tensors.quantization import Quantization as Quantization
     from boxdecode.tensors.spec import MlaCBlocked as MlaCBlocked
+    from boxdecode.tensors.spec import MlaUnblocked as MlaUnblocked
     from boxdecode.tensors.spec import TensorSpec as TensorSpec
     from boxdecode.transform import Transform as Transform
 
@@ -43,14 +46,15 @@ _MODULES = {
     "exports.forms.form": ["Export"],
     "exports.forms.heads": ["Heads"],
     "exports.forms.rows": ["Rows"],
-    "images": ["letterbox"],
+    "images.preprocessor": ["Preprocessor", "letterbox"],
+    "detector.detector": ["Detector"],
     "enums": ["Mode", "Profile", "Resize", "ScoreActivation", "Task"],
     "params": ["Head", "Params"],
     "planning.plan": ["Plan", "check_inference"],
     "suppression": ["nms"],
     "tensors.packing": ["pack", "unpack"],
     "tensors.quantization": ["Quantization"],
-    "tensors.spec": ["MlaCBlocked", "TensorSpec"],
+    "tensors.spec": ["MlaCBlocked", "MlaUnblocked", "TensorSpec"],
     "transform": ["Transform"],
     "wire": ["wire"],
 }

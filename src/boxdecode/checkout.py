@@ -38,16 +38,13 @@ def digest(modules: Iterable[str], without: str = "") -> str:
     return hashlib.sha256(repr([IS_CHECKED, pins, *map(_text, sorted(seen))]).encode()).hexdigest()[:16]
 
 
-def fresh_libraries(target: str = "") -> Path:
-    """The folder of a platform's libraries, by default this machine's. They are built if they must be."""
+def fresh_library(name: str, target: str = "") -> Path:
+    """A variant's file, for a platform or by default for this machine. It is built if it must be."""
     kernels = [f"boxdecode.kernels.{path.stem}" for path in (_SOURCE / "boxdecode" / "kernels").glob("*.py")]
     place = target or f"native-{sys.platform}-{platform.machine()}"
-    folder = BUILT / f"{place}-{digest(['boxdecode.jit.build', *kernels])}"
-    if not folder.is_dir():
-        command = [sys.executable, "-m", "boxdecode.jit.build", str(folder)]
-        environment = os.environ | {"BOXDECODE_PLATFORM": target}
-        if subprocess.run(command, cwd=_SOURCE, env=environment).returncode:
-            raise ImportError(
-                "the kernels did not build; in a checkout they need `pip install -e '.[build]'`"
-            )
-    return folder
+    library = BUILT / f"{place}-{digest(['boxdecode.compiler.build', *kernels])}" / name
+    if not library.exists():
+        command = [sys.executable, "-m", "boxdecode.compiler.build", str(library)]
+        if subprocess.run(command, cwd=_SOURCE, env=os.environ | {"BOXDECODE_PLATFORM": target}).returncode:
+            raise ImportError("the kernels did not build; in a checkout, install the `build` extra first")
+    return library

@@ -23,3 +23,7 @@ VARIANTS = {
 def architecture(machine: str) -> str:
     """One name for each, from a name that `platform.machine()` may give."""
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine.lower(), machine.lower())
+
+
+def file_name(variant: str, *, is_windows: bool) -> str:
+    return f"{variant}.dll" if is_windows else f"{variant}.so"

@@ -10,7 +10,7 @@ from pathlib import Path
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from boxdecode.abi.interpreter import SYMBOL, Interpreter, this_interpreter
-from boxdecode.cpus import VARIANTS
+from boxdecode.cpus import VARIANTS, file_name
 from boxdecode.errors import BoxDecodeError
 
 _PACKAGE = Path(__file__).parent
@@ -46,18 +46,18 @@ def chosen_variant() -> str:
     return name
 
 
-def _folder() -> Path:
+def _path(name: str) -> Path:
     if not (_PACKAGE / "checkout.py").exists():  # Wheels leave it out.
-        return _PACKAGE / "compiled"
-    from boxdecode.checkout import fresh_libraries
+        return _PACKAGE / "compiled" / name
+    from boxdecode.checkout import fresh_library
 
-    return fresh_libraries()
+    return fresh_library(name)
 
 
 @cache
 def _library() -> ctypes.CDLL:
-    interpreter, suffix = this_interpreter(), ".dll" if sys.platform == "win32" else ".so"
-    library = ctypes.CDLL(str(_folder() / f"{chosen_variant()}{suffix}"))
+    interpreter = this_interpreter()
+    library = ctypes.CDLL(str(_path(file_name(chosen_variant(), is_windows=sys.platform == "win32"))))
     ctypes.pointer(Interpreter.in_dll(library, SYMBOL))[0] = interpreter
     return library
 

@@ -4,14 +4,14 @@ It takes dense H, W, C arrays and a `Params`, and returns what `execute` must wr
 """
 
 import ctypes
-import ctypes.util
 import math
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 f32 = np.float32
-_libm = ctypes.CDLL(ctypes.util.find_library("m") or "libm.so.6")
+_libm = ctypes.CDLL({"win32": "ucrtbase", "darwin": "libm.dylib"}.get(sys.platform, "libm.so.6"))
 _expf, _cosf, _sinf = _libm.expf, _libm.cosf, _libm.sinf
 for _function in (_expf, _cosf, _sinf):
     _function.restype, _function.argtypes = ctypes.c_float, [ctypes.c_float]

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -15,8 +16,14 @@ DTYPES = [*DEVICE_DTYPES, "uint8", "int16", "uint16", "float16"]
 LAYOUTS = ["dense", "padded", "nchw", "reversed", "sparse", "blocked", "unblocked"]
 _TILINGS = {"blocked": bd.MlaCBlocked, "unblocked": MlaUnblocked}
 _POISON = 0x7E  # a high score in every dtype
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def _forbid(address, size):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(size)
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(*page, 1, ctypes.byref(ctypes.c_ulong()))
+    else:
+        assert ctypes.CDLL(None).mprotect(*page, 0) == 0
 
 
 def guarded_bytes(size, at_end=True):
@@ -25,7 +32,7 @@ def guarded_bytes(size, at_end=True):
     inner = -(-int(size) // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     for offset in (0, page + inner):
-        assert _mprotect(memory.ctypes.data + offset, page, 0) == 0
+        _forbid(memory.ctypes.data + offset, page)
     start = page + (inner - size if at_end else 0)
     return memory[start : start + size]
 

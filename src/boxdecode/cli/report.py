@@ -1,28 +1,17 @@
 """Results as a table or as JSON."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
 from boxdecode.cli.text import printable
 from boxdecode.results import coco
 from boxdecode.results.detections import VISIBLE, Detections
-
-Item = TypeVar("Item")
-
-
-def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=console, redirect_stdout=False, transient=console.is_terminal)
-    with progress:
-        yield from progress.track(items, description=description)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:

@@ -5,8 +5,8 @@ itself. It holds the GIL, and it remembers no address from one call to the next.
 """
 
 from boxdecode.abi.binding import Binding, Buffer, Fault
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import address_of, bytes_at
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import address_of, bytes_at
 from boxdecode.kernels import numpy_abi as abi
 
 

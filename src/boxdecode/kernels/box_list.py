@@ -18,8 +18,8 @@ from boxdecode.abi.overlaps import (
     BoxList,
     Column,
 )
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import Vector, convert, copy_bytes, load, prefetch, splat, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import Vector, convert, copy_bytes, load, prefetch, splat, view
 from boxdecode.kernels import numpy_abi as abi
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.nms import admit, candidate, forget

@@ -6,9 +6,9 @@ import numpy as np
 
 from boxdecode.abi.job import DFL_BINS, HeadState, Site
 from boxdecode.abi.spans import F32, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.inline import inline
-from boxdecode.jit.vectors import (
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.vectors import (
     Vector,
     convert,
     fold_max,

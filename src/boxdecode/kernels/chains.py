@@ -1,8 +1,17 @@
 """The boxes that NMS has kept, in chains of blocks. A block is tested with one vector expression."""
 
 from boxdecode.abi.overlaps import BLOCK_LANES, Chain, Chains, Rectangle
-from boxdecode.jit.compiler import fused
-from boxdecode.jit.vectors import address_of, any_lane, bytes_at, fill_bytes, larger, load, maximum, minimum
+from boxdecode.compiler.decorators import fused
+from boxdecode.compiler.vectors import (
+    address_of,
+    any_lane,
+    bytes_at,
+    fill_bytes,
+    larger,
+    load,
+    maximum,
+    minimum,
+)
 
 _LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _LABEL, _BLOCK = range(0, 7 * BLOCK_LANES, BLOCK_LANES)
 SUPPRESSED = -1

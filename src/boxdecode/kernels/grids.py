@@ -10,8 +10,8 @@ import numpy as np
 
 from boxdecode.abi.overlaps import LEAST_STEP, MOST_STEP, Chain, Chains, Extent, Index, Rectangle
 from boxdecode.abi.spans import Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import larger, smaller, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import larger, smaller, view
 from boxdecode.kernels.chains import SUPPRESSED, any_suppresses, append, empty, walk
 
 _STEP_SHIFT = 53  # from a float64's bits to its step

@@ -7,8 +7,8 @@ import numpy as np
 from boxdecode.abi.job import Axis, Job
 from boxdecode.abi.spans import F32
 from boxdecode.abi.stages import Points
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import fill_bytes, lround, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import fill_bytes, lround, view
 from boxdecode.kernels.mathematics import ONE, ZERO, sigmoid
 from boxdecode.kernels.publish import to_image
 from boxdecode.kernels.sites import prior_of, read_at

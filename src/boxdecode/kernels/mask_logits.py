@@ -9,10 +9,10 @@ import numpy as np
 from boxdecode.abi.scanning import ROWS, Storage, Walk
 from boxdecode.abi.spans import F32, Span
 from boxdecode.abi.stages import CHUNK, PARTS, PLANE_PIXELS, Basis
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.cpu import IS_ARM
-from boxdecode.jit.inline import inline
-from boxdecode.jit.vectors import (
+from boxdecode.compiler.cpu import IS_ARM
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.vectors import (
     Region,
     Vector,
     fold_sum,

@@ -7,8 +7,8 @@ import numpy as np
 from boxdecode.abi.job import BOXES, Job, Site
 from boxdecode.abi.spans import F32
 from boxdecode.abi.stages import BYTE_LANES, CROP_FIELDS, PAINT_LANES, Basis, Sampling
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import (
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import (
     any_lane,
     convert,
     copy_bytes,

@@ -4,8 +4,8 @@ import numpy as np
 
 from boxdecode.abi.seams import OUTLINE_CORNERS, Seams
 from boxdecode.abi.spans import Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import Region, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import Region, view
 from boxdecode.kernels import numpy_abi as abi
 
 Bounds = tuple[float, float, float, float]

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from boxdecode.abi.spans import F32
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.inline import inline
-from boxdecode.jit.vectors import Vector, bytes_at, view, where
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.vectors import Vector, bytes_at, view, where
 
 # A float32 times a Python number would be a float64 in Numba.
 ZERO: F32 = np.float32(0)  # type: ignore[assignment]

@@ -4,7 +4,7 @@ At first the kept boxes are in a chain for each class. Once one grows long, they
 """
 
 from boxdecode.abi.overlaps import CLASS_CHAINS, Rectangle, Suppressor
-from boxdecode.jit.compiler import fused
+from boxdecode.compiler.decorators import fused
 from boxdecode.kernels.chains import SUPPRESSED, append, empty, walk
 from boxdecode.kernels.grids import build, insert, is_strained, own_cell, suppresses
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from boxdecode.abi import interpreter as at
-from boxdecode.jit.entries import interpreter_field
-from boxdecode.jit.inline import inline
-from boxdecode.jit.vectors import bytes_at, where
+from boxdecode.compiler.entries import interpreter_field
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.vectors import bytes_at, where
 
 
 def _word(address: Any) -> Any:

@@ -7,9 +7,9 @@ import numpy as np
 
 from boxdecode.abi.job import SORT_BINS, SORT_FEW, Heap, Queue
 from boxdecode.abi.spans import F32, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.inline import inline
-from boxdecode.jit.vectors import Vector, copy_bytes, fill_bytes
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.vectors import Vector, copy_bytes, fill_bytes
 
 EXHAUSTED = 2**63 - 1
 _SAMPLE = 64

@@ -1,8 +1,8 @@
 """Find each anchor's *peak*, its best raw score. Most of a frame's time is spent here."""
 
 from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Gate, Storage, Strip, Walk
-from boxdecode.jit.compiler import fused
-from boxdecode.jit.vectors import (
+from boxdecode.compiler.decorators import fused
+from boxdecode.compiler.vectors import (
     Region,
     Vector,
     address_of,

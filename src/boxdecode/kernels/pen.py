@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from boxdecode.abi.strokes import STROKE_FIELDS, Sheet
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.inline import inline
-from boxdecode.jit.vectors import Vector, larger, load, part, smaller, store, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.vectors import Vector, larger, load, part, smaller, store, view
 from boxdecode.kernels.numpy_abi import array_bytes
 
 _OPAQUE = -(2**24)

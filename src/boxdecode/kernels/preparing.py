@@ -9,10 +9,20 @@ import numpy as np
 
 from boxdecode.abi.resizing import ROW_LANES, TERM_LANES, Encoding, Resizing
 from boxdecode.abi.spans import U8, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.inline import inline
-from boxdecode.jit.values import join
-from boxdecode.jit.vectors import Region, bytes_at, copy_bytes, fill_bytes, load, part, splat, store, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.values import join
+from boxdecode.compiler.vectors import (
+    Region,
+    bytes_at,
+    copy_bytes,
+    fill_bytes,
+    load,
+    part,
+    splat,
+    store,
+    view,
+)
 from boxdecode.kernels.numpy_abi import array_bytes, data_address, length, rank, stride
 from boxdecode.kernels.resampling import (
     blend_rows,

@@ -4,8 +4,8 @@ import numpy as np
 
 from boxdecode.abi.job import BOXES, CLASS_IDS, COUNT, SCORES, Axis, Job, Site
 from boxdecode.abi.spans import F32
-from boxdecode.jit.compiler import fused
-from boxdecode.jit.vectors import fill_bytes, larger, lround, smaller, store, vector_of, view
+from boxdecode.compiler.decorators import fused
+from boxdecode.compiler.vectors import fill_bytes, larger, lround, smaller, store, vector_of, view
 
 
 @fused

@@ -4,8 +4,8 @@ import numpy as np
 
 from boxdecode.abi.job import LEVELS, Job, Site
 from boxdecode.abi.stages import Quotas
-from boxdecode.jit.compiler import kernel
-from boxdecode.jit.vectors import fill_bytes, lround, view
+from boxdecode.compiler.decorators import kernel
+from boxdecode.compiler.vectors import fill_bytes, lround, view
 
 
 @kernel

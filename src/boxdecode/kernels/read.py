@@ -4,8 +4,8 @@ import numpy as np
 
 from boxdecode.abi.scanning import ROWS, Field, Storage
 from boxdecode.abi.spans import F32, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import convert, prefetch, store
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import convert, prefetch, store
 from boxdecode.kernels.storage import fetch, fetch_rows, to_values
 
 _WIDE = 16

@@ -7,10 +7,10 @@ import numpy as np
 
 from boxdecode.abi.resizing import I16, ROW_LANES, Resizing
 from boxdecode.abi.spans import U8, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.inline import inline
-from boxdecode.jit.values import join
-from boxdecode.jit.vectors import Region, Vector, bytes_at, copy_bytes, larger, part, prefetch, smaller
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.values import join
+from boxdecode.compiler.vectors import Region, Vector, bytes_at, copy_bytes, larger, part, prefetch, smaller
 
 ONE = 2048  # the whole weight
 _BLOCK, _WORD = 16, 8

@@ -10,8 +10,8 @@ import numpy as np
 
 from boxdecode.abi.job import Job, Site
 from boxdecode.abi.stages import LEAST_SPREAD_POWER, PROBIOU_EPSILON, SPREAD_SIZES, Gaussian, Rotations
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import fill_bytes, store, vector_of, view
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import fill_bytes, store, vector_of, view
 from boxdecode.kernels.mathematics import HALF, ZERO, sigmoid
 from boxdecode.kernels.sites import prior_of, read_at
 

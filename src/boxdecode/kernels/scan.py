@@ -4,8 +4,8 @@ import numpy as np
 
 from boxdecode.abi.scanning import Gate, Storage
 from boxdecode.abi.spans import U8, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import Region, Vector, any_lane, convert, lane_bits, load, lowest_bit
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import Region, Vector, any_lane, convert, lane_bits, load, lowest_bit
 from boxdecode.kernels.mathematics import sigmoid
 from boxdecode.kernels.order import make_key
 from boxdecode.kernels.peaks import find_peaks

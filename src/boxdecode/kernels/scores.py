@@ -4,8 +4,8 @@ import math
 
 from boxdecode.abi.job import CLASS_LANES, HeadState, Job, Rule, Site, Suspicion
 from boxdecode.abi.spans import F32, Span
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import (
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import (
     any_lane,
     fold_max,
     fold_sum,

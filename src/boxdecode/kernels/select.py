@@ -1,8 +1,8 @@
 """The pipeline: scan every head, then decode and suppress candidates, best first, until full."""
 
 from boxdecode.abi.job import BATCH, Job, Rule, Site, Suspicion
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import lround, part
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import lround, part
 from boxdecode.kernels.boxes import is_in_range
 from boxdecode.kernels.mathematics import HALF, INFINITY
 from boxdecode.kernels.nms import candidate, forget

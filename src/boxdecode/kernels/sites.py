@@ -5,8 +5,8 @@ import numpy as np
 from boxdecode.abi.job import HeadState, Job, Site
 from boxdecode.abi.scanning import Field
 from boxdecode.abi.spans import F32, Span
-from boxdecode.jit.compiler import fused
-from boxdecode.jit.vectors import convert, quotient
+from boxdecode.compiler.decorators import fused
+from boxdecode.compiler.vectors import convert, quotient
 from boxdecode.kernels.mathematics import ONE
 
 

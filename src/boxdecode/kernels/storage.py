@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from boxdecode.abi.scanning import HALF_INFINITIES, PROBE_BYTES, ROWS, Storage
-from boxdecode.jit.cpu import IS_ARM, converts_float16
-from boxdecode.jit.inline import inline
-from boxdecode.jit.values import join
-from boxdecode.jit.vectors import Region, Vector, opaque, transpose, where
+from boxdecode.compiler.cpu import IS_ARM, converts_float16
+from boxdecode.compiler.inline import inline
+from boxdecode.compiler.values import join
+from boxdecode.compiler.vectors import Region, Vector, opaque, transpose, where
 
 _HIGH_BYTES = 16
 

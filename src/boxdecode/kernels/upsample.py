@@ -9,8 +9,8 @@ import numpy as np
 
 from boxdecode.abi.spans import U8, Span
 from boxdecode.abi.stages import CROP_FIELDS, PAINT_LANES, Canvas, Sampling
-from boxdecode.jit.compiler import fused, kernel
-from boxdecode.jit.vectors import convert, fill_bytes, lane_bits, larger, load, lowest_bit, store
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import convert, fill_bytes, lane_bits, larger, load, lowest_bit, store
 from boxdecode.kernels.numpy_abi import array_bytes
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import NoneType
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from boxdecode import checks
 from boxdecode.conventions import PIXELS
@@ -28,7 +28,7 @@ class Form:
     rare: Switch = False  # It is read only if the values speak for it, or if no other form fits.
 
     def __post_init__(self) -> None:
-        for name, option in declared(type(self)).items():
+        for name, option in declared(cast(type, type(self))).items():
             if (value := getattr(self, name)) is not None or NoneType not in option.kinds:
                 option.checked(name, value)
 

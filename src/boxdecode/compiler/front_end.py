@@ -9,9 +9,9 @@ from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 
-from boxdecode.jit.entries import entry_module
-from boxdecode.jit.numba_types import ConstantType
-from boxdecode.jit.struct_access import numba_type
+from boxdecode.compiler.entries import entry_module
+from boxdecode.compiler.numba_types import ConstantType
+from boxdecode.compiler.struct_access import numba_type
 from boxdecode.kernel_table import KERNELS, Constants, symbol
 
 

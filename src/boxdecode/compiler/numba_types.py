@@ -9,7 +9,7 @@ from numba import types
 from numba.core.datamodel import models
 from numba.extending import register_model
 
-from boxdecode.jit.values import llvm_type
+from boxdecode.compiler.values import llvm_type
 
 BYTE_POINTER = ir.IntType(8).as_pointer()
 SPAN = ir.LiteralStructType([BYTE_POINTER, ir.IntType(64)])

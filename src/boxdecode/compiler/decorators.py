@@ -2,8 +2,8 @@
 
 import numba
 
-from boxdecode.jit import struct_access  # noqa: F401 (It teaches Numba our types.)
-from boxdecode.jit.inline import Function
+from boxdecode.compiler import struct_access  # noqa: F401 (It teaches Numba our types.)
+from boxdecode.compiler.inline import Function
 
 _POLICY = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 

@@ -6,10 +6,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from boxdecode.abi.interpreter import SYMBOL
+from boxdecode.compiler.cpu import CONVERTS_FLOAT16, IS_ARM
+from boxdecode.compiler.entries import INTERPRETER
+from boxdecode.compiler.platforms import target_platform
 from boxdecode.cpus import Variant
-from boxdecode.jit.cpu import CONVERTS_FLOAT16, IS_ARM
-from boxdecode.jit.entries import INTERPRETER
-from boxdecode.jit.platforms import target_platform
 
 _LLVM_NAMES = {"SSE41": "sse4.1", "SSE42": "sse4.2", "FMA3": "fma", "ASIMDDP": "dotprod"}
 

@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 
 from boxdecode.abi.interpreter import SYMBOL, Interpreter
-from boxdecode.jit.numba_types import BYTE_POINTER, StructType
-from boxdecode.jit.values import Value
+from boxdecode.compiler.numba_types import BYTE_POINTER, StructType
+from boxdecode.compiler.values import Value
 
 _WORD, _VOID, _NULL = ir.IntType(64), ir.VoidType(), BYTE_POINTER(None)
 INTERPRETER = ir.ArrayType(_WORD, ctypes.sizeof(Interpreter) // 8)

@@ -16,9 +16,9 @@ from numba.extending import lower_builtin
 from numba.np.numpy_support import as_dtype
 
 from boxdecode.abi.spans import Span
-from boxdecode.jit.inline import Memory
-from boxdecode.jit.numba_types import ConstantType, RoutineType, SpanType, StructType
-from boxdecode.jit.values import Value
+from boxdecode.compiler.inline import Memory
+from boxdecode.compiler.numba_types import ConstantType, RoutineType, SpanType, StructType
+from boxdecode.compiler.values import Value
 
 
 def numba_type(hint: Any) -> Any:

@@ -18,8 +18,8 @@ from numba.extending import lower_builtin
 from numba.np.numpy_support import as_dtype
 
 from boxdecode.checkout import IS_CHECKED
-from boxdecode.jit.numba_types import ConstantType, SpanType, VectorType
-from boxdecode.jit.values import Value, llvm_type
+from boxdecode.compiler.numba_types import ConstantType, SpanType, VectorType
+from boxdecode.compiler.values import Value, llvm_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

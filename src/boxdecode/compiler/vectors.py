@@ -8,10 +8,10 @@ from llvmlite import ir
 from numba import from_dtype
 from numba.core import cgutils
 
-from boxdecode.jit.cpu import IS_ARM
-from boxdecode.jit.inline import Memory, inline
-from boxdecode.jit.numba_types import BYTE_POINTER, SPAN
-from boxdecode.jit.values import BOOL, Value, fold, join
+from boxdecode.compiler.cpu import IS_ARM
+from boxdecode.compiler.inline import Memory, inline
+from boxdecode.compiler.numba_types import BYTE_POINTER, SPAN
+from boxdecode.compiler.values import BOOL, Value, fold, join
 
 # Kernels see these as vectors and spans; inline functions see `Value` and `Memory`.
 Vector: TypeAlias = Any

@@ -2,8 +2,8 @@
 
 from llvmlite import ir
 
-from boxdecode.jit.platforms import target_platform
-from boxdecode.jit.values import BOOL, Value
+from boxdecode.compiler.platforms import target_platform
+from boxdecode.compiler.values import BOOL, Value
 
 IS_ARM = target_platform().architecture == "aarch64"
 CONVERTS_FLOAT16 = "converts_float16"
