@@ -12,9 +12,9 @@ from boxdecode.decoder.case import Case
 from boxdecode.decoder.described import BufferDecoder, given_options
 from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.matching.trial import correlation
 from boxdecode.options import LOGITS, OPTIONS, PROBABILITIES
 from boxdecode.planning.plan import Plan
+from boxdecode.samples import correlation
 from boxdecode.sources.descriptions import Description
 from boxdecode.sources.layout_files import DevicePorts, port_array
 from boxdecode.sources.manifest_plans import kind_by_range, possible_plans, score_kind
