@@ -2,12 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint bench wheels
+.PHONY: example test lint bench tools wheels
 
-example: .venv/with-onnx
+# What rebuilds the kernels after an edit. Zig links where Linux's `cc` cannot.
+TOOLS := .venv/with-build $(if $(and $(findstring Linux,$(shell uname)),$(shell command -v cc)),,.venv/with-cross)
+
+example: $(TOOLS)
 	$(BIN)/boxdecode decode examples/coffee_yolov8n_int8.npz --image examples/coffee.png --draw detections.png
 
-test: .venv/with-test
+test: $(TOOLS) .venv/with-test
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 lint: .venv/with-lint
@@ -15,8 +18,10 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/with-bench
+bench: $(TOOLS) .venv/with-bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+tools: $(TOOLS)
 
 wheels: .venv/with-build .venv/with-cross
 	$(BIN)/hatchling build --target sdist

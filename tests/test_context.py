@@ -151,16 +151,16 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-def test_execute_neither_allocates_nor_compiles_nor_starts_a_thread():
-    def compilations_and_threads():
+def test_execute_neither_allocates_nor_loads_nor_starts_a_thread():
+    def loads_and_threads():
         misses = load_kernel.cache_info().misses
         return misses, threading.active_count()
 
     settings = {"detection_threshold": 0, "max_detections": 4000, "rcnn_per_level_topk": 1000}
     run = Runner(rcnn_scenario(rcnn_tensors(np.random.default_rng(0)), "int8", **settings))
-    before = compilations_and_threads()
+    before = loads_and_threads()
     assert peak_bytes(lambda: run.context.execute(run.inputs, run.outputs)) < 4096
-    assert compilations_and_threads() == before
+    assert loads_and_threads() == before
 
 
 def test_scratch_is_small_and_within_what_the_plan_says():
@@ -183,7 +183,7 @@ def test_memory_stays_flat_over_100_000_frames(run):
         return sys.getallocatedblocks(), sys.getrefcount(run.inputs[0]), sys.getrefcount(None) // 1000
 
     settled, later = blocks_after(2000), blocks_after(100_000)
-    assert np.abs(np.subtract(later, settled)).max() < 100
+    assert later[0] - settled[0] < 100 and np.abs(np.subtract(later[1:], settled[1:])).max() < 100
 
 
 def test_a_shared_context_is_refused_or_right_and_the_gil_is_released():
@@ -192,8 +192,11 @@ def test_a_shared_context_is_refused_or_right_and_the_gil_is_released():
     run, expected = Runner(frames[0]), [Runner(frame)()[1] for frame in frames]
     refusals, interval = [], sys.getswitchinterval()
 
+    both = threading.Barrier(2)
+
     def work(index):
         outputs = run.plan.allocate_outputs()
+        both.wait()
         for _ in range(300):
             try:
                 run.context.execute(frames[index].arrays, outputs)

@@ -48,6 +48,13 @@ def helpers(rng):
     mask = decoder(outputs, image_size=(700, 500)).mask
     assert mask.any()
     yield mask
+    photo = rng.integers(0, 256, (500, 700, 3), np.uint8)
+    found = decoder(outputs, image=photo)
+    yield bd.draw(photo, found)
+    yield bd.merge([found, found], [(0, 0), (40, 10)], (740, 510)).xyxy
+    for image in (photo, photo[::-2, 3:90], photo[:96, :128], np.dstack([photo, photo[..., 0]])):
+        for dtype in ("uint8", "float16", "bfloat16", "float32"):
+            yield bd.Preprocessor((128, 96), dtype=dtype, pixels="raw", color_order="bgr")(image)[0]
 
 
 @pytest.mark.parametrize("work", [lifecycle, helpers])

@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from pathlib import Path
 _SOURCE = Path(__file__).parents[1]
 BUILT = _SOURCE.parent / "build" / "kernels"
 IS_CHECKED = os.environ.get("BOXDECODE_BOUNDSCHECK") == "1"
+PINS = dict(re.findall(r"(numba|llvmlite)==([\d.]+)", (_SOURCE.parent / "pyproject.toml").read_text("utf-8")))
 
 
 @cache
@@ -34,17 +36,25 @@ def digest(modules: Iterable[str], without: str = "") -> str:
     while new:
         seen |= new
         new = {name for module in new for name in _imports(module)} - seen - {without}
-    pins = re.findall(r"(?:numba|llvmlite)==[\d.]+", (_SOURCE.parent / "pyproject.toml").read_text("utf-8"))
-    return hashlib.sha256(repr([IS_CHECKED, pins, *map(_text, sorted(seen))]).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr([IS_CHECKED, PINS, *map(_text, sorted(seen))]).encode()).hexdigest()[:16]
+
+
+def library_digest() -> str:
+    """Of all that a library is made from, as it is on the disk now."""
+    _text.cache_clear()
+    kernels = [f"boxdecode.kernels.{path.stem}" for path in (_SOURCE / "boxdecode" / "kernels").glob("*.py")]
+    return digest(["boxdecode.compiler.build", *kernels])
 
 
 def fresh_library(name: str, target: str = "") -> Path:
     """A variant's file, for a platform or by default for this machine. It is built if it must be."""
-    kernels = [f"boxdecode.kernels.{path.stem}" for path in (_SOURCE / "boxdecode" / "kernels").glob("*.py")]
-    place = target or f"native-{sys.platform}-{platform.machine()}"
-    library = BUILT / f"{place}-{digest(['boxdecode.compiler.build', *kernels])}" / name
+    place = target or f"{sys.platform}-{platform.machine()}-{'cc' if shutil.which('cc') else 'zig'}"
+    library = BUILT / place / library_digest() / name
     if not library.exists():
-        command = [sys.executable, "-m", "boxdecode.compiler.build", str(library)]
-        if subprocess.run(command, cwd=_SOURCE, env=os.environ | {"BOXDECODE_PLATFORM": target}).returncode:
-            raise ImportError("the kernels did not build; in a checkout, install the `build` extra first")
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
+        paths = os.pathsep.join(filter(None, [str(_SOURCE), os.environ.get("PYTHONPATH")]))
+        environment |= {"BOXDECODE_PLATFORM": target, "PYTHONPATH": paths}
+        command = [sys.executable, "-P", "-m", "boxdecode.compiler.build", str(library)]
+        if subprocess.run(command, env=environment).returncode:
+            raise ImportError("the kernels did not build; `make tools` installs what that needs")
     return library

@@ -8,6 +8,7 @@ class Variant(NamedTuple):
 
     name: str
     extensions: tuple[str, ...] = ()  # as NumPy names them
+    tuned_for: str = "generic"  # This orders and chooses instructions, but adds none.
 
 
 _AVX2 = ("SSE3", "SSSE3", "SSE41", "SSE42", "POPCNT", "AVX", "AVX2", "F16C", "FMA3")
@@ -15,8 +16,8 @@ _AVX2 = ("SSE3", "SSSE3", "SSE41", "SSE42", "POPCNT", "AVX", "AVX2", "F16C", "FM
 _AVX512 = (*_AVX2, *(f"AVX512{name}" for name in ("F", "CD", "BW", "DQ", "VL", "VBMI", "VNNI")))
 
 VARIANTS = {
-    "x86_64": (Variant("baseline"), Variant("avx2", _AVX2), Variant("avx512", _AVX512)),
-    "aarch64": (Variant("baseline"), Variant("dotprod", ("ASIMDDP",))),
+    "x86_64": (Variant("baseline"), Variant("avx2", _AVX2), Variant("avx512", _AVX512, "znver4")),
+    "aarch64": (Variant("baseline"), Variant("dotprod", ("ASIMDDP",), "cortex-a55")),
 }
 
 

@@ -1,12 +1,12 @@
 """LLVM IR to machine code for one variant of one platform."""
 
+import re
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from boxdecode.abi.interpreter import SYMBOL
-from boxdecode.compiler.cpu import CONVERTS_FLOAT16, IS_ARM
 from boxdecode.compiler.entries import INTERPRETER
 from boxdecode.compiler.platforms import target_platform
 from boxdecode.cpus import Variant
@@ -37,15 +37,19 @@ def _emitted(module: Any, machine: Any) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def kernel_object(bitcode: bytes, variant: Variant) -> bytes:
-    machine, converts = _machine(variant), IS_ARM or "F16C" in variant.extensions
-    module = _aimed(llvm.parse_bitcode(bitcode), machine)
-    flag = f"@{CONVERTS_FLOAT16} = linkonce_odr constant i1 {int(converts)}"
-    module.link_in(_aimed(llvm.parse_assembly(flag), machine))
+def kernel_object(text: str, variant: Variant) -> bytes:
+    def constant(flag: re.Match[str]) -> str:
+        return f"@has_{flag[1]} = private constant i1 {int(flag[1] in variant.extensions)}"
+
+    text = re.sub(r"(?m)^@has_(\w+) = external global i1$", constant, text)
+    text = re.sub(r"(?m)^(define .*) \{$", rf'\1 "tune-cpu"="{variant.tuned_for}" {{', text)
+    machine = _machine(variant)
+    module = _aimed(llvm.parse_assembly(text), machine)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization, options.slp_vectorization = True, False
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    for _ in range(2):  # The second round finds more in the deeply inlined scans.
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
     return _emitted(module, machine)
 
 

@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
-from boxdecode.checkout import BUILT, digest
+from boxdecode.checkout import BUILT, PINS, digest, library_digest
 from boxdecode.compiler.back_end import interpreter_object, kernel_object
-from boxdecode.compiler.front_end import kernel_bitcode
+from boxdecode.compiler.front_end import kernel_ir
 from boxdecode.compiler.platforms import link_command, target_platform
 from boxdecode.cpus import VARIANTS, Variant
 from boxdecode.kernel_table import KERNELS, Constants, symbol
@@ -20,12 +21,19 @@ _TARGET = target_platform()
 _PARTS = BUILT / "parts"
 
 
-def _kept(name: str, make: Callable[[], bytes]) -> Path:
+def _put(draft: Path, path: Path, library: Path) -> None:
+    """A file is named for its sources, so none that an edit may have reached is kept."""
+    if library_digest() != library.parent.name:
+        raise RuntimeError("the kernels' source changed while it was being built; try again")
+    draft.replace(path)
+
+
+def _kept(name: str, make: Callable[[], bytes], library: Path) -> Path:
     path = _PARTS / name
     if not path.exists():
         draft = path.with_suffix(f".{os.getpid()}")  # No other build may see half a file.
         draft.write_bytes(make())
-        draft.replace(path)
+        _put(draft, path, library)
     return path
 
 
@@ -37,27 +45,29 @@ def _stem(name: str, constants: Constants) -> str:
     return f"{symbol(name, constants)}-{kernel.is_entry:d}{kernel.holds_gil:d}-{sources}"
 
 
-def _object(variant: Variant, name: str, constants: Constants) -> str:
+def _object(library: Path, variant: Variant, name: str, constants: Constants) -> str:
     stem = _stem(name, constants)
-    bitcode = _kept(f"{stem}-{_TARGET.architecture}.bc", partial(kernel_bitcode, name, constants))
-    make = partial(kernel_object, bitcode.read_bytes(), variant)
-    return _kept(f"{stem}-{_TARGET.zig_target}-{variant.name}.o", make).name
+    text = _kept(f"{stem}-{_TARGET.architecture}.ll", partial(kernel_ir, name, constants), library)
+    make = partial(kernel_object, text.read_text("utf-8"), variant)
+    return _kept(f"{stem}-{_TARGET.zig_target}-{variant.name}.o", make, library).name
 
 
 def build(library: Path) -> None:
+    if (found := {name: version(name) for name in PINS}) != PINS:
+        raise RuntimeError(f"the build needs {PINS}, but found {found}")
     (variant,) = (one for one in VARIANTS[_TARGET.architecture] if one.name == library.stem)
     print(f"Building boxdecode's {variant.name} kernels for {_TARGET.triple}", file=sys.stderr)
     _PARTS.mkdir(parents=True, exist_ok=True)
-    library.parent.mkdir(exist_ok=True)
+    library.parent.mkdir(parents=True, exist_ok=True)
     jobs = [(name, constants) for name, kernel in KERNELS.items() for constants in kernel.variants]
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        objects = list(pool.map(partial(_object, variant), *zip(*jobs, strict=True)))
+        objects = list(pool.map(partial(_object, library, variant), *zip(*jobs, strict=True)))
     with tempfile.TemporaryDirectory(dir=BUILT) as work:
         interpreter, draft = Path(work, "interpreter.o"), Path(work, library.name)
         interpreter.write_bytes(interpreter_object(variant))
         # The parts go by bare names, since Windows limits the length of a command.
         subprocess.run(link_command([str(interpreter), *objects], str(draft)), cwd=_PARTS, check=True)
-        draft.replace(library)
+        _put(draft, library, library)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def _recording_context() -> Any:
     return context
 
 
-def kernel_bitcode(name: str, constants: Constants) -> bytes:
+def kernel_ir(name: str, constants: Constants) -> bytes:
     """Compile for the annotated types, with the last parameters fixed to `constants`."""
     context, kernel, exported = _recording_context(), KERNELS[name], symbol(name, constants)
     dispatcher = getattr(import_module(f"boxdecode.kernels.{kernel.module}"), name)
@@ -70,4 +70,4 @@ def kernel_bitcode(name: str, constants: Constants) -> bytes:
     for item in (*module.functions, *module.global_variables):
         if not item.is_declaration:
             item.linkage = "external" if item.name == exported else "internal"
-    return bytes(module.as_bitcode())
+    return str(module).encode()

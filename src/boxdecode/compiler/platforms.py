@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from boxdecode.cpus import architecture
@@ -52,6 +53,8 @@ def link_command(inputs: list[str], library: str) -> list[str]:
     target = target_platform()
     zig = [sys.executable, "-m", "ziglang", "cc", "-target", target.zig_target]
     linker = zig if links_with_zig() else ["cc", "-Wl,-z,defs"]
+    if "apple" in target.triple:  # Or it would carry the path at which it was built.
+        linker = [*linker, f"-Wl,-install_name,@rpath/{Path(library).name}"]
     # On Windows, Zig would put its own `expf` and `memset` in place of the system's.
     windows = ["-nostdlib", "-rtlib=none", "-Wl,--no-entry", "-lucrtbase", "-lntdll"]
     return [*linker, "-shared", "-s", "-o", library, *inputs, *(windows if target.is_windows else ["-lm"])]

@@ -176,6 +176,14 @@ def fold_sum(vector: Vector, group: int) -> Vector:
     return fold(vector, group, operator.add)
 
 
+def add_dots(sums: Vector, one: Vector, other: Vector) -> Vector:
+    """Add to each of four int32 the products of four int8. Only where Arm's `ASIMDDP` is found."""
+    arguments = [sums.code, one.code, other.code]
+    kind = ir.FunctionType(sums.code.type, [argument.type for argument in arguments])
+    dot = cgutils.get_or_insert_function(sums.builder.module, kind, "llvm.aarch64.neon.sdot.v4i32.v16i8")
+    return sums.like(sums.builder.call(dot, arguments))
+
+
 @inline
 def lane_bits(condition: Vector) -> Any:
     """Bit i is set where lane i is true. Slow on NEON: ask `any_lane` first."""

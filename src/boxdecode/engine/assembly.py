@@ -1,4 +1,4 @@
-"""Build the kernels' structs from a plan: reserve the scratch, and compile the routines that it needs."""
+"""Build the kernels' structs from a plan: reserve the scratch, and find the routines that it needs."""
 
 import math
 from typing import Any

@@ -60,7 +60,7 @@ class Output:
         """The scale of the 8-bit tensor that these floats came from, or 0 if they show none."""
         values = self.real_values(self.array)
         used = values[values != 0]
-        codes = distinct(np.append(used[:: len(used) // 2**14 + 1], 0))
+        codes = distinct(np.append(used[:: len(used) // 2**14 + 1], np.float32(0)))
         if len(used) < 100 or not 8 <= len(codes) <= 256:
             return 0
         gaps = np.diff(codes)

@@ -9,12 +9,14 @@ import numpy as np
 from boxdecode.abi.scanning import ROWS, Storage, Walk
 from boxdecode.abi.spans import F32, Span
 from boxdecode.abi.stages import CHUNK, PARTS, PLANE_PIXELS, Basis
-from boxdecode.compiler.cpu import IS_ARM
+from boxdecode.compiler.cpu import IS_ARM, has_extension
 from boxdecode.compiler.decorators import fused, kernel
 from boxdecode.compiler.inline import inline
+from boxdecode.compiler.values import join
 from boxdecode.compiler.vectors import (
     Region,
     Vector,
+    add_dots,
     fold_sum,
     load,
     part,
@@ -23,6 +25,7 @@ from boxdecode.compiler.vectors import (
     repeat,
     splat,
     store,
+    where,
 )
 from boxdecode.kernels.mathematics import ZERO
 from boxdecode.kernels.read import locate
@@ -31,6 +34,21 @@ from boxdecode.kernels.storage import cut_columns, fetch, fetch_quads, fetch_row
 _INTEGER_PARTS = PARTS if IS_ARM else CHUNK // 2
 # With pixels in this order, no sum crosses the middle of a 32-byte register.
 _PAIRED = (0, 4, 1, 5, 2, 6, 3, 7)
+
+
+def _add_by_dots(sums: Vector, codes: Vector, weights: Vector) -> Vector:
+    """The instruction takes signed bytes. A weight has nine bits, so it goes in as two halves and a rest."""
+    half, rest = (weights >> 1).astype(np.int8), (weights & 1).astype(np.int8)
+
+    def added(total: Vector, pixel: Vector) -> Vector:
+        return add_dots(add_dots(add_dots(total, pixel, half), pixel, half), pixel, rest)
+
+    if codes.dtype.kind == "u":  # Each is read as 128 less, and that is made good.
+        codes = (codes ^ 128).view(np.int8)
+        sums -= repeat(added(sums.constants([0] * PARTS), half.constants([-128] * CHUNK)), ROWS)
+    totals = (sums.shuffle(range(PARTS * row, PARTS * (row + 1))) for row in range(ROWS))
+    pixels = (codes.shuffle(range(CHUNK * row, CHUNK * (row + 1))) for row in range(ROWS))
+    return join(list(map(added, totals, pixels)))
 
 
 @inline
@@ -46,14 +64,16 @@ def _add_rows(
 ) -> Vector:
     """One chunk of `ROWS` pixels."""
     if sums.dtype.kind == "i":
-        raw = fetch_rows(data, offset, pitch, CHUNK, storage).astype(np.int16).astype(np.int32)
+        codes = fetch_rows(data, offset, pitch, CHUNK, storage)
+        raw = codes.astype(np.int16).astype(np.int32)
         factors = repeat(weights.load(0, CHUNK), ROWS).astype(np.int32)
         if not IS_ARM:
             return sums + fold_sum(raw * factors, 2)  # LLVM knows this as a widening multiply-add.
+        by_dots = _add_by_dots(sums, codes, weights.load(0, CHUNK))
         # NEON's multiply-add works lane by lane, and one register of sums for each pixel avoids spills.
         for quad, weight in zip(cut_columns(raw, PARTS), cut_columns(factors, PARTS), strict=True):
             sums += quad * weight
-        return sums
+        return where(has_extension("ASIMDDP", sums), by_dots, sums)
     for index, raw in enumerate(fetch_quads(data, offset, pitch, storage, _PAIRED)):
         factors = repeat(weights.load(PARTS * index, PARTS), ROWS)
         sums += quad_values(raw, zero_point, scale, storage) * factors

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxdecode.abi.scanning import HALF_INFINITIES, PROBE_BYTES, ROWS, Storage
-from boxdecode.compiler.cpu import IS_ARM, converts_float16
+from boxdecode.compiler.cpu import IS_ARM, has_extension
 from boxdecode.compiler.inline import inline
 from boxdecode.compiler.values import join
 from boxdecode.compiler.vectors import Region, Vector, opaque, transpose, where
@@ -69,7 +69,8 @@ def _widen_float16(raw: Vector) -> Vector:
     normal = where(magnitude >= HALF_INFINITIES["float16"], normal | 0x7F800000, normal)
     subnormal = (magnitude.astype(np.float32) * 2.0**-24).view(np.int32)
     by_steps = (where(magnitude < 0x400, subnormal, normal) | word & -(2**31)).view(np.float32)
-    return where(converts_float16(raw), raw.view(np.float16).astype(np.float32), by_steps)
+    converted = raw.view(np.float16).astype(np.float32)
+    return converted if IS_ARM else where(has_extension("F16C", raw), converted, by_steps)
 
 
 @inline

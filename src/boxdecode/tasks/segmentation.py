@@ -126,7 +126,6 @@ class Masks(TaskPlan):
     def collector(self, mount: Mount, buffer: Array) -> Collector:
         mount.state, sizes = self._state(mount), (self.params.model_input_size, self._basis.grid[::-1])
         measure, fill = mount.kernel("measure_crops"), mount.kernel("fill_crops")
-        load_kernel("paint")  # So that the first use of a mask does not compile.
         threshold = self.params.mask_threshold
         assert threshold
         shift = np.float32(math.log(threshold / (1 - threshold)))  # A mask is where its logits pass zero.
