@@ -51,10 +51,12 @@ def fresh_library(name: str, target: str = "") -> Path:
     place = target or f"{sys.platform}-{platform.machine()}-{'cc' if shutil.which('cc') else 'zig'}"
     library = BUILT / place / library_digest() / name
     if not library.exists():
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
-        paths = os.pathsep.join(filter(None, [str(_SOURCE), os.environ.get("PYTHONPATH")]))
-        environment |= {"BOXDECODE_PLATFORM": target, "PYTHONPATH": paths}
-        command = [sys.executable, "-P", "-m", "boxdecode.compiler.build", str(library)]
-        if subprocess.run(command, env=environment).returncode:
+        unwanted = (
+            "NUMBA_",
+            "PYTHONSAFEPATH",
+        )  # The first would change the code, the second hide the source.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith(unwanted)}
+        command = [sys.executable, "-m", "boxdecode.compiler.build", str(library)]
+        if subprocess.run(command, cwd=_SOURCE, env=environment | {"BOXDECODE_PLATFORM": target}).returncode:
             raise ImportError("the kernels did not build; `make tools` installs what that needs")
     return library
