@@ -210,3 +210,26 @@ def test_no_byte_beyond_an_image_is_read():
                             bd.letterbox(view, size, "stretch")
     """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "quantization"), [("uint8", (1, 0)), ("int8", (1, -128)), ("int8", (255, -128))]
+)
+def test_default_pixels_that_the_quantization_would_crush(dtype, quantization):
+    with refused("pixels", "does not suit"):
+        bd.Preprocessor((8, 8), dtype=dtype, quantization=quantization)
+    stated = bd.Preprocessor((8, 8), dtype=dtype, quantization=quantization, pixels="unit")
+    assert stated(np.zeros((8, 8), np.uint8))[0].max() == quantization[1]
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_pillow_image_that_cannot_be_read(tmp_path, mode):
+    path = tmp_path / "photo.png"
+    Image.effect_noise((64, 64), 50).convert(mode).save(path)
+    with Image.open(path) as closed:
+        pass
+    with refused("image", "cannot read"):
+        bd.letterbox(closed, (8, 8))
+    path.write_bytes(path.read_bytes()[:500])
+    with Image.open(path) as cut, refused("image", "truncated"):
+        bd.letterbox(cut, (8, 8))

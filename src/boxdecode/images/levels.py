@@ -14,7 +14,9 @@ from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.quantization import checked_quantization
 
 LEVELS = np.arange(256, dtype=np.uint8)
+SAY_PIXELS = f"say what values this model takes: {', '.join(PIXELS)}, or (mean, deviation)"
 _COARSE_BITS = np.uint32(0xFFFFFE00)  # Fifteen bits of a gain, whose product with a level is exact.
+_FEWEST_CODES = 192  # of 256. Calibration on the right pixels leaves nearly every level a code of its own.
 # (mean, deviation), of pixels from 0 to 1
 _NAMED = {
     "unit": (0, 1),
@@ -36,6 +38,13 @@ class Levels:
     @property
     def flip(self) -> int:
         return int(self.table.view(np.uint8)[0, 0])
+
+    def check_suited(self, pixels: str) -> None:
+        """For pixels that the user did not state."""
+        if len(np.unique(self.table)) < _FEWEST_CODES:
+            raise BoxDecodeError(
+                "pixels", f"the input's quantization does not suit {pixels!r} pixels; {SAY_PIXELS}"
+            )
 
     @property
     def encoding(self) -> Encoding:

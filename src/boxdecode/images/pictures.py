@@ -42,6 +42,17 @@ def _as_eight_bits(image: Any) -> Array:
     return 255 - pixels if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else pixels
 
 
+def _loaded(image: "Image") -> "Image":
+    """Pillow reads a file's pixels only when they are first used."""
+    try:
+        image.load()
+    except (OSError, ValueError, SyntaxError, AssertionError) as error:  # It asserts that the file is open.
+        raise BoxDecodeError(
+            "image", f"cannot read its pixels: {str(error) or 'its file is closed'}"
+        ) from error
+    return image
+
+
 def as_rgb(image: Any) -> "Image":
     """A Pillow image in RGB, which may be the one given. An array's channels keep their order."""
     from PIL import Image
@@ -52,7 +63,7 @@ def as_rgb(image: Any) -> "Image":
         if array.dtype != np.uint8:
             raise BoxDecodeError("image", f"got {array.dtype} pixels; give uint8")
         image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
-    elif image.mode[0] in "IF":  # Pillow would clip these at 255.
+    elif _loaded(image).mode[0] in "IF":  # Pillow would clip these at 255.
         image = Image.fromarray(_as_eight_bits(image))
     converted: Image.Image = image if image.mode == "RGB" else image.convert("RGB")
     return converted
@@ -84,7 +95,7 @@ def as_pixels(image: Any, color_order: str | None) -> tuple[Array, bool]:
             image = read_photo(image)
         checks.size("image", size_of(image))
         if not hasattr(image, "shape"):
-            return np.asarray(image if image.mode == "L" else as_rgb(image)), False
+            return np.asarray(_loaded(image) if image.mode == "L" else as_rgb(image)), False
         image = np.asarray(image)
     checks.size("image", size_of(image))
     if image.dtype != np.uint8:

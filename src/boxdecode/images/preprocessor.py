@@ -35,7 +35,7 @@ class Preprocessor:
         pixels: the values that the model takes: "unit" (0 to 1), "raw" (0 to 255), "signed" (-1 to 1) or
             "imagenet", all RGB; "bgr" (0 to 255); or `(mean, deviation)` of pixels from 0 to 1, each one
             number or three. `(mean, deviation, "bgr")` puts blue first. The default is "unit", or "raw" for
-            uint8 without quantization.
+            uint8 without quantization. It is refused if the quantization leaves it fewer than 192 codes.
         quantization: the (scale, zero_point) of an int8 or uint8 input.
         color_order: "rgb" or "bgr": the order of the arrays that you give. Paths and Pillow images need none.
         resize: "letterbox", "top_left" or "stretch".
@@ -75,9 +75,10 @@ class Preprocessor:
         checks.within_byte_limit("model_size", needed, "the model's input", "give a smaller size")
         is_last = OPTIONS["axis_order"].checked("axis_order", axis_order) == CHANNELS_LAST
         self.shape = (1, height, width, channels) if is_last else (1, channels, height, width)
-        if pixels is None:
-            pixels = "raw" if self.dtype == np.uint8 and quantization is None else "unit"
-        self._levels = checked_levels(pixels, self.dtype, quantization, channels)
+        usual = "raw" if self.dtype == np.uint8 and quantization is None else "unit"
+        self._levels = checked_levels(usual if pixels is None else pixels, self.dtype, quantization, channels)
+        if pixels is None and quantization is not None:
+            self._levels.check_suited(usual)
         self._channels, self._is_planar = channels, channels == 1 or not is_last
         self._color_order = checked_color_order(color_order)
         self._resize = checks.choice("resize", resize, Resize)
