@@ -129,3 +129,19 @@ def test_wild_coordinates():
     assert drawn(turned([50, 50, 1e9, 4, 0]))[48].any(axis=1).all()
     with refused("xyxy"):
         drawn(result([0, 0, np.nan, 9]))
+
+
+def test_a_path_is_drawn_upright_as_a_detector_sees_it(tmp_path):
+    photo, exif = Image.effect_noise((60, 40), 50), Image.Exif()
+    exif[274] = 6
+    photo.save(tmp_path / "turned.png", exif=exif)
+    found = result([[5, 5, 30, 50]], (40, 60))
+    assert bd.draw(tmp_path / "turned.png", found) == bd.draw(photo.rotate(-90, expand=True), found)
+    with refused("found"):
+        bd.draw(photo, [found])
+
+
+def test_results_from_other_decoders():
+    own = result([[5, 5, 30, 50]], classes=[3])
+    other = bd.Detections(own.xyxy, own.confidence, np.float32([3]), [100, 100])
+    assert (drawn(other, labels=False) == drawn(own, labels=False)).all()

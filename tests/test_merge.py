@@ -228,3 +228,16 @@ def test_refusals(field, value):
     arguments = {"results": [result([])] * 2, "offsets": SIDE_BY_SIDE[0], "image_size": SIDE_BY_SIDE[1]}
     with refused(field):
         bd.merge(**arguments | {field: value})
+
+
+def test_results_from_other_decoders_are_checked():
+    def made(boxes=1, scores=(0.5,), ids=(3.0,), size=(100, 100)):
+        return bd.Detections(np.tile([85.0, 5, 95, 20], (boxes, 1)), np.array(scores), np.array(ids), size)
+
+    assert bd.merge([made(), made(size=[100, 100])], *SIDE_BY_SIDE).class_id.tolist() == [3, 3]
+    wrong = [[made(), made(ids=[value])] for value in (0.9, np.nan, np.inf, 2**32 + 1, "cat")]
+    wrong += [[made(), made(size=size)] for size in (None, (-100, 100), (100, 100, 3))]
+    wrong += [[made(boxes=2), made(scores=(0.5, 0.5), ids=(1, 1))]]  # Only their totals agree.
+    for results in wrong:
+        with refused("results"):
+            bd.merge(results, *SIDE_BY_SIDE)

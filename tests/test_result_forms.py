@@ -9,6 +9,8 @@ import pytest
 import supervision
 from PIL import Image
 
+import boxdecode as bd
+from boxdecode.results import coco
 from tests.support.small import refused
 from tests.support.tiles import result, turned, with_masks, with_ovals
 
@@ -115,3 +117,20 @@ def test_yolo_refusals():
         found.to_yolo("oriented")
     with refused("xyxy"):
         result([0, 0, np.nan, 9]).to_yolo()
+
+
+def test_a_label_file_has_whole_classes_and_no_negative_sides():
+    found = bd.Detections(np.float32([[100, 75, 50, 25]]), np.float32([0.5]), np.float32([3]), SIZE)
+    assert found.to_yolo() == "3 0.375 0.5 0.25 0.5\n"
+
+
+@pytest.mark.parametrize(
+    ("count", "labels"),
+    [(80, range(80)), (81, range(1, 81)), (90, [n - 1 for n in coco.CATEGORY_IDS]), (91, coco.CATEGORY_IDS)],
+)
+def test_cocos_names_get_cocos_ids_however_they_are_numbered(count, labels):
+    found = result([[0, 0, 1, 1]] * 80, classes=labels)
+    found.num_classes, found.names = count, dict(zip(labels, coco.NAMES, strict=True))
+    assert tuple(record["category_id"] for record in found.to_coco(1)) == coco.CATEGORY_IDS
+    found.names = dict(zip(labels, reversed(coco.NAMES), strict=True))
+    assert [record["category_id"] for record in found.to_coco(1)] == list(labels)

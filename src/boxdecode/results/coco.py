@@ -1,6 +1,6 @@
 """COCO's categories, and its run-length encoding of masks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,20 @@ cell phone,microwave,oven,toaster,sink,refrigerator,book,clock,vase,scissors,ted
 toothbrush"""
 NAMES = tuple(_NAMES.replace("\n", ",").split(","))
 CATEGORY_IDS = tuple(n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
+# By class count: COCO's id for each class of a model that numbers them otherwise. 0 is a background.
+_OTHER_NUMBERINGS: dict[int | None, Sequence[int]] = {81: (0, *CATEGORY_IDS), 90: range(1, 91)}
 
 
 def category_ids(
     names: Mapping[int, str] | None, num_classes: int | None, keypoints: int
 ) -> Mapping[int, int] | None:
     """COCO's own ids, for a model with COCO's classes: all 80, or its person with 17 keypoints."""
-    if num_classes not in (len(NAMES), 1) or (num_classes == 1 and keypoints != 17):
-        return None
-    is_coco = names is None or names == dict(enumerate(NAMES[:num_classes]))
-    return dict(enumerate(CATEGORY_IDS)) if is_coco else None
+    if num_classes == len(NAMES) or (num_classes, keypoints) == (1, 17):
+        is_coco = names is None or names == dict(enumerate(NAMES[:num_classes]))
+        return dict(enumerate(CATEGORY_IDS)) if is_coco else None
+    ids = dict(enumerate(_OTHER_NUMBERINGS.get(num_classes, ())))
+    named = tuple((names or {}).get(label) for label, category in ids.items() if category in CATEGORY_IDS)
+    return ids if named == NAMES else None
 
 
 def _as_text(counts: Array) -> str:

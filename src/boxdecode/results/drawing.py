@@ -1,14 +1,16 @@
 """Draw detections on their image."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from boxdecode import checks
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
-from boxdecode.images import size_of
+from boxdecode.images.pictures import read_photo, size_of
 from boxdecode.results.detections import VISIBLE, Detections
 from boxdecode.results.lettering import draw_labels, given_words, usual_words
 from boxdecode.results.palette import INK, SHADES, WHITE, class_colours, instance_colours
@@ -52,7 +54,7 @@ def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = Tr
     """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons.
 
     Args:
-        image: A uint8 (height, width, 3) array or a Pillow image, of the detections' `image_size`.
+        image: A uint8 array in RGB, a Pillow image or a photo's path, of the detections' `image_size`.
         found: What to draw.
         labels: A string for each detection, or False for none. By default, the class and the score.
             A label is left out if it could only go on top of another, or of a small object.
@@ -60,8 +62,11 @@ def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = Tr
     Example:
         draw(frame, found, labels=[f"#{n}" for n in track_ids]).save("picture.png")
     """
+    if not isinstance(found, Detections):
+        raise checks.refusal("found", found, "give the Detections of one image")
+    image = read_photo(image) if isinstance(image, str | os.PathLike) else image
     size = size_of(image)
-    if size != found.image_size:
+    if size != tuple(found.image_size):
         raise BoxDecodeError("image", f"got a size of {size}; the detections are for {found.image_size}")
     is_usual = labels is True or labels is None
     words = usual_words(found) if is_usual else given_words(labels, len(found))
@@ -69,7 +74,7 @@ def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = Tr
     sides = np.sqrt((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
     # A line grows with its object, between limits that grow with the picture.
     lines = np.minimum(np.maximum(sides // 24, 1 + (max(size) > 800)), max(max(size) // 480, 2))
-    classes = found.class_id if found.level is None else found.level
+    classes = (found.class_id if found.level is None else found.level).astype(np.int64)
     if found._masks is None:
         colours = class_colours(classes)
     else:

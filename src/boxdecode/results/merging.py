@@ -29,7 +29,7 @@ def _tiles(results: Sequence[Detections], offsets: Any, image_size: Size) -> Arr
         x, y = checks.items("offsets", offset, "each tile's top left corner as (x, y)", 2)
         if not (type(x) is type(y) is int and 0 <= x < width and 0 <= y < height):
             x, y = checks.whole("offsets", x, 0, width - 1), checks.whole("offsets", y, 0, height - 1)
-        size = found.image_size
+        size = checks.size("results", found.image_size)
         if (x or y) and size == image_size:
             reason = f"the one at ({x}, {y}) has the size of the whole image; decode it with its tile's size"
             raise BoxDecodeError("results", reason)
@@ -100,11 +100,22 @@ def _clipped(boxes: Array, image_size: Size) -> Array:
     return clipped
 
 
+def _whole_ids(ids: Array) -> Array:
+    """Other decoders give them as floats, in a column beside the scores."""
+    if ids.dtype != np.int32 and not (
+        ids.dtype.kind in "iuf" and ((abs(ids) < 2.0**31) & (ids == ids.round())).all()
+    ):
+        raise BoxDecodeError("results", "their class_id has a value that is no whole number of 32 bits")
+    return ids.astype(np.int32, copy=False)
+
+
 def _in_whole_image(results: Sequence[Detections], tiles: Array, image_size: Size) -> dict[str, Array]:
     """All the arrays, moved and best first, with each row's `tile`, and its `row` among all as given."""
     parts = [found.arrays() for found in results if len(found)] or [results[0].arrays()]
     try:
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if any(not len(part["xyxy"]) == len(part["confidence"]) == len(part["class_id"]) for part in parts):
+            raise ValueError
     except ValueError:
         raise BoxDecodeError("results", _SHAPES) from None
     arrays["tile"] = np.arange(len(results)).repeat([len(found) for found in results])
@@ -115,6 +126,7 @@ def _in_whole_image(results: Sequence[Detections], tiles: Array, image_size: Siz
         (count,),
     ]:
         raise BoxDecodeError("results", _SHAPES)
+    arrays["class_id"] = _whole_ids(arrays["class_id"])
     for name in arrays.keys() & {"xyxy", "confidence", "xywhr", "keypoints"}:
         arrays[name] = arrays[name].astype(np.float32, copy=False)
         if name != "keypoints" and np.count_nonzero(np.isfinite(arrays[name])) < arrays[name].size:
@@ -199,7 +211,6 @@ def merge(
             pieces = np.column_stack([tile[members], row[members], seen[:, :2].astype(np.int64)])
             ranges = np.column_stack([starts, starts + np.bincount(groups)])
             columns["masks"] = JoinedMasks([found._masks for found in results], pieces, ranges, image_size)
-    labels = class_id[kept].astype(np.int32, copy=False)
     return Detections(
-        merged, confidence[kept], labels, image_size, example.names, example.num_classes, columns
+        merged, confidence[kept], class_id[kept], image_size, example.names, example.num_classes, columns
     )

@@ -20,7 +20,7 @@ def fractions(points: Array, image_size: Size) -> Array:
 
 def box_rows(xyxy: Array, image_size: Size) -> Array:
     low, high = fractions(xyxy[:, :2], image_size), fractions(xyxy[:, 2:], image_size)
-    return np.hstack([(low + high) / 2, high - low])
+    return np.hstack([(low + high) / 2, abs(high - low)])
 
 
 def point_rows(keypoints: Array, is_visible: Array, image_size: Size) -> Array:
@@ -40,7 +40,7 @@ def as_text(class_id: Array, rows: Iterable[Array], scores: Array | None) -> str
     ends = [""] * len(class_id) if scores is None else [f" {score:.6g}" for score in scores.tolist()]
     text = "".join(
         f"{label}{' %.6g' * len(row) % tuple(row.tolist())}{end}\n"
-        for label, row, end in zip(class_id.tolist(), rows, ends, strict=True)
+        for label, row, end in zip(class_id.astype(int).tolist(), rows, ends, strict=True)
         if len(row)
     )
     if "nan" in text:
