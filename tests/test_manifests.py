@@ -317,3 +317,8 @@ def test_any_wrong_entry_opens_or_is_refused(name, tmp_path):
         except bd.BoxDecodeError:
             refusals += 1
     assert refusals > 20
+
+
+def test_a_config_for_a_batch(edited):
+    with refused("batch_size"):
+        bd.Decoder.from_manifest(edited(CONFIG, '"batch_size": 1', '"batch_size": 4'))

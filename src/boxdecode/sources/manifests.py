@@ -69,6 +69,8 @@ def _config(document: Mapping[str, Any]) -> Manifest:
     count = checks.whole("num_in_tensor", document.get("num_in_tensor", len(lists[0])), 1, PORT_LIMIT)
     if any(len(values) != count for values in lists):
         raise BoxDecodeError("num_in_tensor", f"got {count}, but not every list of the ports has that many")
+    if document.get("batch_size", 1) != 1:
+        raise checks.refusal("batch_size", document["batch_size"], "only the buffer of one frame can be read")
     ports = []
     for index, row in enumerate(zip(*lists, strict=True)):
         where = f"ports[{index}]"
