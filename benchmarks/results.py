@@ -30,6 +30,22 @@ def _supervision_merge(tiles, offsets, size, method):
     return method(sv.Detections.merge(moved), 0.5, overlap_metric=sv.OverlapMetric.IOS)
 
 
+def _unite_by_boxes(found, threshold, overlap_metric):
+    """Its own methods compare masks, which `merge` does not. This compares boxes, and unites only crops."""
+    rows = np.column_stack([found.xyxy, found.confidence, found.class_id])
+    corners, unions = found.mask.offsets, []
+    for group in sv.box_non_max_merge(rows, threshold, overlap_metric):
+        crops, places = (
+            [found.mask.crop(index) for index in group],
+            corners[group] - corners[group].min(axis=0),
+        )
+        union = np.zeros(np.max(places[:, ::-1] + [crop.shape for crop in crops], axis=0), bool)
+        for (x, y), crop in zip(places, crops, strict=True):
+            union[y : y + crop.shape[0], x : x + crop.shape[1]] |= crop
+        unions.append(union)
+    return unions
+
+
 def _sahi_merges(results, offsets, size):
     """Its objects are made and moved beforehand, which leaves it less to do than the others."""
     from sahi.postprocess.backends import set_postprocess_backend
@@ -65,9 +81,15 @@ def _merge_race(kind, count, size):
         peers |= _sahi_merges(results, offsets, size)
 
     ours = {"boxdecode": partial(bd.merge, results, offsets, size)}
-    if kind == "masks":  # No contender's result holds pixels, but ours leaves the unions for later too.
-        ours["boxdecode, and every mask's pixels"] = lambda: list(
-            bd.merge(results, offsets, size).mask_crops()
+    if kind == "masks":  # The peers make their unions at once, so the ratio is that of making ours too.
+        ours = {
+            "boxdecode, with every mask's pixels": lambda: list(
+                bd.merge(results, offsets, size).mask_crops()
+            ),
+            "boxdecode, with the masks left for later": ours["boxdecode"],
+        }
+        peers["supervision, matched by boxes"] = partial(
+            _supervision_merge, tiles, offsets, size, _unite_by_boxes
         )
     for name, call in (ours | peers).items():
         if not 0.8 * count <= len(call()) <= 1.1 * count:  # The peers also fuse objects that nest.
