@@ -250,3 +250,22 @@ def test_tiles_find_what_the_whole_image_hides():
     for field, value in (("tile_size", (1, 1)), ("tile_size", 640), ("overlap", 1), ("metric", "area")):
         with refused(field):
             detector.tiled(image, **{field: value})
+
+
+def test_a_uint8_input_whose_scale_is_out_of_sight(tmp_path):
+    path = write_fed_model(tmp_path / "m.onnx", "uint8", [1, 3, 32, 32], (1 / 200, 10))
+    wrapped, orphan = Spy(path), Spy(path)
+    wrapped._model_path = None
+    (tmp_path / "m.onnx").unlink()
+    for session in wrapped, orphan:
+        with refused("input_quantization", "cannot be read"):
+            bd.Detector(session)
+        for options, white in ({"input_quantization": (1 / 200, 10)}, 210), ({"pixels": "raw"}, 255):
+            bd.Detector(session, **options)(Image.new("RGB", (8, 8), "white"))
+            assert (session.fed == white).all()
+
+
+@pytest.mark.parametrize(("dtype", "given", "fed"), [("float32", "signed", "signed"), ("uint8", None, "raw")])
+def test_a_detectors_decoder_saves_what_the_model_is_fed(tmp_path, dtype, given, fed):
+    detector = bd.Detector(write_fed_model(tmp_path / "m.onnx", dtype, [1, 3, 32, 32]), pixels=given)
+    assert bd.Decoder.from_toml(detector.decoder.to_toml()).pixels == detector.decoder.pixels == fed

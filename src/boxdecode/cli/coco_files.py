@@ -127,8 +127,14 @@ def as_results(results: Results, photos: Sequence[Path], annotations: Annotation
     return _as_list(groups())
 
 
-def _as_annotation(record: dict[str, Any], number: int) -> dict[str, Any]:
-    record |= {"id": number, "area": record["bbox"][2] * record["bbox"][3], "iscrowd": 0}
+def _areas(found: Detections) -> list[float]:
+    """COCO's small, medium and large go by the segmentation's area."""
+    sides = found.xyxy[:, 2:] - found.xyxy[:, :2] if found.xywhr is None else abs(found.xywhr[:, 2:4])
+    return [int(crop.pixels.sum()) for crop in found.mask_crops()] or list(map(float, sides.prod(axis=1)))
+
+
+def _as_annotation(record: dict[str, Any], area: float, number: int) -> dict[str, Any]:
+    record |= {"id": number, "area": area, "iscrowd": 0}
     if points := record.get("keypoints"):  # A data set has flags where results have probabilities.
         points[2::3] = [2 * (visibility >= VISIBLE) for visibility in points[2::3]]
         record["num_keypoints"] = sum(points[2::3]) // 2
@@ -147,7 +153,10 @@ def as_dataset(results: Results, photos: Sequence[Path]) -> Iterator[str]:
             records, names = found.to_coco(number), _class_names(found)
             for record, label in zip(records, found.class_id.tolist(), strict=True):
                 categories[record["category_id"]] = names.get(label, str(label))
-            yield [_as_annotation(record, n) for n, record in enumerate(records, count)]
+            yield [
+                _as_annotation(*pair, n)
+                for n, pair in enumerate(zip(records, _areas(found), strict=True), count)
+            ]
             count += len(records)
 
     yield '{"info": {}, "annotations": '

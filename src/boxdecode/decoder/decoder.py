@@ -43,6 +43,7 @@ class Decoder:
     __slots__ = (
         "__weakref__",
         "_cases",
+        "_fed",
         "_fields",
         "_first",
         "_has_one_size",
@@ -62,6 +63,7 @@ class Decoder:
         self._first: Case | None = None  # Every other case is read as this one was.
         self._latest: dict[Size | None, WorkerPool | Case] = {}  # what to try first, by a call's `model_size`
         self._has_one_size = False
+        self._fed: Any = None  # the pixels that a `Detector` feeds
         if sample is not None:
             self._learn(self._as_arrays(list(sample.values())), None, None, None)
 
@@ -166,7 +168,7 @@ class Decoder:
         from boxdecode.sources.description_text import as_toml
 
         case = self._first_case()
-        return as_toml(self._description().fed(pixels), case.pool.plan, case.pool.setup.names)
+        return as_toml(self._description().fed(self._fed).fed(pixels), case.pool.plan, case.pool.setup.names)
 
     def save(self, path: str | os.PathLike[str], *, pixels: Any = None) -> None:
         """Write a TOML file for `load`. It is refused while the frames so far leave several readings.
@@ -281,7 +283,7 @@ class Decoder:
     @property
     def pixels(self) -> Any:
         """The values and colour order that the model is fed, such as "unit" or "bgr"; None if unknown."""
-        return pixels_of(self.export, self._options.export)
+        return pixels_of(self.export, self._options.export) if self._fed is None else self._fed
 
     def _first_case(self) -> Case:
         if self._first is None:

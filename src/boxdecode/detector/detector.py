@@ -89,6 +89,7 @@ class Detector:
             )
         elif model.dtype == np.uint8 and self._quantization is None and str(pixels) not in ("raw", "bgr"):
             raise checks.refusal("pixels", pixels, "this model takes plain bytes; give raw or bgr")
+        self.decoder._fed = pixels
         return Preprocessor(
             params.model_input_size,
             dtype=model.dtype,

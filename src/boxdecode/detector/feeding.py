@@ -4,12 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from boxdecode.conventions import PIXELS
 from boxdecode.errors import BoxDecodeError
-from boxdecode.images.levels import checked_levels
+from boxdecode.images.levels import SAY_PIXELS, checked_levels
 from boxdecode.sources.onnx_model import OnnxModel
-
-_FEWEST_CODES = 192  # of 256. Calibration on the right pixels leaves nearly every level a code of its own.
 
 
 def fed_options(model: OnnxModel, options: dict[str, Any]) -> dict[str, Any]:
@@ -24,14 +21,12 @@ def fed_options(model: OnnxModel, options: dict[str, Any]) -> dict[str, Any]:
 def usual_pixels(model: OnnxModel, published: str | None, quantization: Any) -> str:
     """What to feed when the user does not say. `published` is the export's convention, if it has one."""
     if model.dtype == np.uint8 and quantization is None:
+        if model.may_hide_quantization:
+            reason = "this uint8 input may be quantized, and its scale cannot be read"
+            raise BoxDecodeError("input_quantization", f"{reason}; give it, or for plain bytes pixels='raw'")
         return "bgr" if published == "bgr" else "raw"
-    advice = f"say what values this model takes: {', '.join(PIXELS)}, or (mean, deviation)"
     if published is None:
-        raise BoxDecodeError("pixels", advice)
+        raise BoxDecodeError("pixels", SAY_PIXELS)
     if quantization is not None:
-        table = checked_levels(published, model.dtype, quantization, model.channels).table
-        if len(np.unique(table)) < _FEWEST_CODES:
-            raise BoxDecodeError(
-                "pixels", f"the input's quantization does not suit {published!r} pixels; {advice}"
-            )
+        checked_levels(published, model.dtype, quantization, model.channels).check_suited(published)
     return published

@@ -11,8 +11,8 @@ _READS = {"DequantizeLinear": 1, "QLinearConv": 1}
 _WRITES = {"QuantizeLinear": 1, "QLinearConv": 6, "QLinearMatMul": 6, "QLinearSigmoid": 3, "QLinearConcat": 0}
 
 
-def read_quantization(source: str | bytes) -> dict[str, Any]:
-    """A (scale, zero point) by name, for each input and output that has one. Takes a path, or its bytes."""
+def read_quantization(source: str | bytes) -> dict[str, Any] | None:
+    """Each end's (scale, zero point) by name, from a path or its bytes. What cannot be read is None."""
     try:
         import onnx
     except ImportError:
@@ -24,8 +24,8 @@ def read_quantization(source: str | bytes) -> dict[str, Any]:
         graph = onnx.load_from_string(
             source if isinstance(source, bytes) else Path(source).read_bytes()
         ).graph
-    except DecodeError:  # ONNX Runtime also loads a format of its own.
-        return {}
+    except (DecodeError, OSError):  # ONNX Runtime also loads a format of its own, and a file may be gone.
+        return None
     constants = {tensor.name: tensor for tensor in graph.initializer}
     constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
     writers = {node.output[0]: node for node in graph.node}

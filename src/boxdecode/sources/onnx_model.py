@@ -116,12 +116,12 @@ class OnnxModel:
         return CHANNELS_LAST if self._is_channels_last else CHANNELS_FIRST
 
     @cached_property
-    def _graph_quantization(self) -> dict[str, Any]:
+    def _graph_quantization(self) -> dict[str, Any] | None:
         from boxdecode.sources.onnx_graph import read_quantization
 
         # A session has no public way to its graph. Without these, the user is asked for the scales.
         source = getattr(self._session, "_model_path", None) or getattr(self._session, "_model_bytes", None)
-        return read_quantization(source) if source else {}
+        return read_quantization(source) if source else None
 
     def _quantization(self, tensor: Any) -> Any:
         if tensor.type not in _QUANTIZED:
@@ -129,13 +129,21 @@ class OnnxModel:
         return (
             tensor.quantization
             if hasattr(tensor, "quantization")
-            else self._graph_quantization.get(tensor.name)
+            else (self._graph_quantization or {}).get(tensor.name)
         )
 
     @property
     def input_quantization(self) -> Any:
         """The image's (scale, zero point), if the model states them."""
         return self._quantization(self._image)
+
+    @property
+    def may_hide_quantization(self) -> bool:
+        """Whether the graph is out of sight, or dequantizes the image by a scale that cannot be read."""
+        if hasattr(self._image, "quantization"):
+            return False
+        stated = self._graph_quantization
+        return stated is None or stated.get(self._image.name, ()) is None
 
     def output_quantization(self, given: Any = None) -> dict[Key, Any]:
         """Each quantized output's (scale, zero point) by name: as given, or else as the model states."""
