@@ -3,15 +3,12 @@
 import hashlib
 import json
 import os
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 from typing import Any
 
 from boxdecode.checks import BYTE_LIMIT
+from boxdecode.cli.photos import NameIndex
 from boxdecode.cli.text import complain
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results import coco
@@ -33,48 +30,20 @@ def _hashed_id(photo: Path) -> int:
     return int.from_bytes(hashlib.blake2b(os.fsencode(photo.as_posix()), digest_size=_ID_BYTES).digest())
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    """From the file's name outwards, however the system that wrote it spells paths and accents."""
-    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    return tuple(part for part in reversed(parts) if part not in ("", "."))
-
-
 class Annotations:
     """The ids that a data set gives to its photos and categories."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._images = path, defaultdict(list)
+        self._path = path
         try:
             dataset = json.loads(read_bytes(path, BYTE_LIMIT))
-            for image in dataset["images"]:
-                parts = _parts(image["file_name"])
-                self._images[parts[0]].append((parts, image["id"]))
+            self.images = NameIndex(path, [(image["file_name"], image["id"]) for image in dataset["images"]])
             self.categories = {one["name"].casefold(): one["id"] for one in dataset["categories"]}
         except BoxDecodeError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             reason = "it is no COCO data set; give JSON with images (id, file_name) and categories (id, name)"
             raise BoxDecodeError(str(path), reason) from error
-
-    def _id_of(self, photo: Path) -> Any:
-        """That of the one entry with which the photo's path shares the longest ending."""
-        own = _parts(str(photo.absolute()))
-        shared = [
-            (sum(takewhile(bool, map(eq, own, parts))), number) for parts, number in self._images[own[0]]
-        ]
-        best = [number for length, number in shared if length == max(length for length, _ in shared)]
-        if len(best) != 1:
-            raise BoxDecodeError(str(photo), f"{self._path} lists {len(best) or 'no'} images of this name")
-        return best[0]
-
-    def image_ids(self, photos: Sequence[Path]) -> dict[Path, Any]:
-        owners: dict[Any, Path] = {}
-        for photo in photos:
-            if (other := owners.setdefault(self._id_of(photo), photo)) != photo:
-                raise BoxDecodeError(
-                    str(photo), f"it and {other} are one image in {self._path}; give one of them"
-                )
-        return {photo: number for number, photo in owners.items()}
 
     def category_ids(self, found: Detections) -> dict[int, int]:
         """By name, for those of the model's classes that the data set has."""
@@ -111,7 +80,7 @@ def _as_list(groups: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
 
 def as_results(results: Results, photos: Sequence[Path], annotations: Annotations | None) -> Iterator[str]:
     """What `COCO.loadRes` takes."""
-    ids = annotations.image_ids(photos) if annotations else _own_ids(photos)
+    ids = annotations.images.entries(photos) if annotations else _own_ids(photos)
 
     def groups() -> Iterator[list[dict[str, Any]]]:
         categories = None

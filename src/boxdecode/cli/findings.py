@@ -1,6 +1,6 @@
 """What `boxdecode inspect` finds in a frame, and the mistakes that it suggests."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -66,12 +66,13 @@ class Census:
             yield "Many boxes lie outside the model's input: check model_size, which is (width, height)."
 
 
-def take_census(build: Callable[..., Decoder], tensors: Mapping[Any, Array]) -> Census:
-    """`build` makes the decoder, with any options changed."""
+def take_census(build: Callable[..., Decoder], tensors: Any) -> Census:
+    """`build` makes the decoder, with any options changed. `tensors` are what it is called with."""
     decoder = build()
     plan, size = decoder.plan, decoder.plan.params.model_input_size
     room = min(CAPACITY_LIMIT, BYTE_LIMIT // 8 // prod(plan.outputs[-1].shape[1:]))
     without_nms = partial(build, iou=None, rcnn_per_level_topk=0)
+    size = plan.params.transform.image_size if plan.params.transform else size  # A file may have its own.
     kept = decoder(tensors, image_size=size)
     passed = len(without_nms(max_detections=room)(tensors, image_size=size))
     best = without_nms(max_detections=1, confidence=0)(tensors, image_size=size)

@@ -74,18 +74,23 @@ def _flag(name: str, option: Option) -> Any:
     return click.option(flag, name, type=kind, help=option.help)
 
 
-def _all_of(*flags: Any) -> Callable[[Command], Command]:
+def all_of(*flags: Any) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
 
 
-decoder_flags = _all_of(*(_flag(name, option) for name, option in OPTIONS.items()))
+def decoder_flags_but(*taken: str) -> Callable[[Command], Command]:
+    return all_of(*(_flag(name, option) for name, option in OPTIONS.items() if name not in taken))
+
+
+decoder_flags = decoder_flags_but()
 decoder_file_flag = click.option("--decoder", "decoder_file", type=FILE, help="A saved decoder's TOML file.")
-capture_flags = _all_of(
+capture_flags = all_of(
     click.argument("files", nargs=-1, required=True, type=FILE),
     click.option("--only", multiple=True, metavar="PATTERN", help="Read only the tensors with such names."),
     click.option("--image", type=FILE, help="The original photo."),
     decoder_file_flag,
     click.option("--save-decoder", type=NEW_FILE, help="Save the decoder as a TOML file."),
+    click.option("--layout", type=FILE, help="A TOML file that describes raw device buffers."),
     click.option("--manifest", type=FILE, help="SiMa.ai's *_mpk.json or boxdecode_*.json, for raw buffers."),
     click.option("--decode-type", metavar="NAME", help="With --manifest: the vendor's name for the model."),
 )
@@ -103,9 +108,6 @@ def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
 
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     for name, value in options.items():
-        if name not in OPTIONS:
-            flag = name.removesuffix("_file").replace("_", "-")
-            raise click.UsageError(f"--{flag}: this command does not take it")
         if isinstance(value, Path):
             options[name] = (
                 read_labels(value) if name == "names" else next(iter(read_arrays(value).values()), None)

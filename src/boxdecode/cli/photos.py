@@ -1,8 +1,12 @@
 """Find the photos and videos of a run, and name what is made from each."""
 
 import itertools
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from operator import eq
 from pathlib import Path
+from typing import Any
 
 from boxdecode.errors import BoxDecodeError
 from boxdecode.sources.files import file_identity
@@ -39,6 +43,43 @@ def _photos_at(path: Path) -> list[Path]:
 
 def find_photos(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(photo for path in paths for photo in _photos_at(path)))
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """From the file's name outwards, however the system that wrote it spells paths and accents."""
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return tuple(part for part in reversed(parts) if part not in ("", "."))
+
+
+class NameIndex:
+    """What the file at `path` lists for each photo, under names that may come from another machine."""
+
+    def __init__(self, path: Path, entries: Iterable[tuple[str, Any]]) -> None:
+        self._path, self._images = path, defaultdict(list)
+        for name, entry in entries:
+            parts = _parts(name)
+            self._images[parts[0]].append((parts, entry))
+
+    def _entry_of(self, photo: Path) -> Any:
+        """That of the one entry with which the photo's path shares the longest ending."""
+        own = _parts(str(photo.absolute()))
+        shared = [
+            (sum(itertools.takewhile(bool, map(eq, own, parts))), entry)
+            for parts, entry in self._images[own[0]]
+        ]
+        best = [entry for length, entry in shared if length == max(length for length, _ in shared)]
+        if len(best) != 1:
+            raise BoxDecodeError(str(photo), f"{self._path} lists {len(best) or 'no'} images of this name")
+        return best[0]
+
+    def entries(self, photos: Sequence[Path]) -> dict[Path, Any]:
+        owners: dict[Any, Path] = {}
+        for photo in photos:
+            if (other := owners.setdefault(self._entry_of(photo), photo)) != photo:
+                raise BoxDecodeError(
+                    str(photo), f"it and {other} are one image in {self._path}; give one of them"
+                )
+        return {photo: entry for entry, photo in owners.items()}
 
 
 def _possible_names(photo: Path) -> Iterator[str]:

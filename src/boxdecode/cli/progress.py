@@ -1,6 +1,6 @@
 """A progress bar, on standard error."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 from rich.console import Console
@@ -12,7 +12,7 @@ from boxdecode.cli.text import printable
 Item = TypeVar("Item")
 
 
-def tracked(items: Iterable[Item], total: int | None, description: str) -> Iterator[Item]:
+def tracked(items: Iterable[Item], total: int | None, description: str) -> Generator[Item, None, None]:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=console, redirect_stdout=False, transient=console.is_terminal)

@@ -53,6 +53,7 @@ def run_model(
     overlap: float | None,
     pixels: str | None,
     input_quantization: Any,
+    decoder_file: Path | None,
     **flags: Any,
 ) -> int:
     paths = find_photos(inputs)
@@ -65,12 +66,11 @@ def run_model(
             raise BoxDecodeError("--format", f"{form} is for photos; a video's results are jsonl")
         pyav()  # If it is missing, say so before any work.
     options = decoder_options(flags)
-    detector = Detector(
-        model, color_order="rgb", pixels=pixels, input_quantization=input_quantization, **options
-    )
+    feeding = {"color_order": "rgb", "pixels": pixels, "input_quantization": input_quantization}
+    detector = Detector(model, decoder=decoder_file, **feeding, **options)
     if draw:
         draw.mkdir(parents=True, exist_ok=True)
-    protected = [model, *paths, *files_named(flags), *filter(None, [annotations])]
+    protected = [model, *paths, *files_named(flags), *filter(None, [annotations, decoder_file])]
     check_targets([out], protected)
     if out and (has_photo_ending(out) or has_video_ending(out)):
         reason = f"got {out}, the name of a photo or a video"

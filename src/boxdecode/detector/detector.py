@@ -9,15 +9,14 @@ import numpy as np
 from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.decoder.decoder import Decoder
-from boxdecode.detector.feeding import fed_options, usual_pixels
+from boxdecode.detector.feeding import decoder_of, usual_pixels
 from boxdecode.detector.tiles import tile_corners
-from boxdecode.exports.catalog import published_pixels
 from boxdecode.images.pictures import as_pixels, checked_color_order
 from boxdecode.images.preprocessor import Preprocessor
 from boxdecode.options import Key, Keywords
 from boxdecode.results.detections import Detections
 from boxdecode.results.merging import merge
-from boxdecode.sources.onnx_model import OnnxModel
+from boxdecode.sources.model_files import ModelFile
 from boxdecode.tensors.quantization import checked_quantization
 from boxdecode.transform import Transform
 
@@ -30,6 +29,8 @@ class Detector:
 
     Args:
         model: the path of an .onnx or .tflite file; or your own ONNX Runtime session or LiteRT interpreter.
+        decoder: a `Decoder`, which is used as it is; or the path of a saved one, which takes the options and
+            the model's dtypes and scales. By default the model shows how it is decoded.
         color_order: "rgb" or "bgr": the order of the arrays that you give. Paths and Pillow images need none.
         pixels: the values that the model takes, as for `Preprocessor`. The default is its publisher's.
         input_quantization: the input's (scale, zero_point), for a model that does not state it.
@@ -38,6 +39,7 @@ class Detector:
 
     Attributes:
         decoder: the `Decoder` of the model's outputs.
+        pixels: the values that the model is fed.
 
     Example:
         detector = bd.Detector("yolo11n.onnx", color_order="bgr", confidence=0.4)
@@ -48,6 +50,7 @@ class Detector:
         self,
         model: str | os.PathLike[str] | Any,
         *,
+        decoder: Decoder | str | os.PathLike[str] | None = None,
         color_order: str | None = None,
         pixels: Any = None,
         input_quantization: Any = None,
@@ -55,20 +58,18 @@ class Detector:
         **options: Unpack[Keywords],
     ) -> None:
         self._color_order, self._pixels = checked_color_order(color_order), pixels
-        self._model = model if isinstance(model, OnnxModel) else OnnxModel(model)
+        self._model = model if isinstance(model, ModelFile) else ModelFile(model)
         self._quantization = (
             self._model.input_quantization if input_quantization is None else input_quantization
         )
         if self._quantization is not None or self._model.dtype == np.int8:
             checked_quantization("input_quantization", self._quantization, self._model.dtype)
-        self._export_option = options.get("export")
-        self.decoder = Decoder.from_onnx(
-            self._model, **fed_options(self._model, {**options, "model_size": model_size})
-        )
+        self.decoder = decoder_of(self._model, decoder, {**options, "model_size": model_size})
+        self._goes_by_position = isinstance(self.decoder._keys[0], int)
         self._feeding: tuple[Any, Preprocessor] = self._reading, self._new_preprocessor()
         self._idle: list[Array] = []  # input tensors
         own = {"color_order": color_order, "pixels": pixels, "input_quantization": input_quantization}
-        self._again = partial(Detector, model, model_size=model_size, **own, **options)
+        self._again = partial(Detector, model, decoder=decoder, model_size=model_size, **own, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._again, ()
@@ -84,11 +85,10 @@ class Detector:
     def _new_preprocessor(self) -> Preprocessor:
         model, params, pixels = self._model, self.decoder.plan.params, self._pixels
         if pixels is None:
-            pixels = usual_pixels(
-                model, published_pixels(self.decoder.export, self._export_option), self._quantization
-            )
+            pixels = usual_pixels(model, self.decoder.pixels, self._quantization)
         elif model.dtype == np.uint8 and self._quantization is None and str(pixels) not in ("raw", "bgr"):
             raise checks.refusal("pixels", pixels, "this model takes plain bytes; give raw or bgr")
+        self.pixels = pixels
         return Preprocessor(
             params.model_input_size,
             dtype=model.dtype,
@@ -113,20 +113,31 @@ class Detector:
         tensor, transform = prepare(rgb, out=tensor)
         outputs = self._model.run(tensor)
         self._idle.append(tensor)
-        return outputs, transform
+        return dict(enumerate(outputs.values())) if self._goes_by_position else outputs, transform
 
-    def _detect(self, rgb: Array) -> Detections:
+    def _trace(self, rgb: Array) -> tuple[Detections, dict[Key, Array]]:
         reading, prepare = self._feeding
         outputs, transform = self._run(rgb, prepare)
         found = self.decoder(outputs, transform=transform)
         if self._reading == reading:
-            return found
+            return found, outputs
         self._feeding = self._reading, self._new_preprocessor()
-        return self._detect(rgb)
+        return self._trace(rgb)
+
+    def _detect(self, rgb: Array) -> Detections:
+        return self._trace(rgb)[0]
 
     def __call__(self, image: Any) -> Detections:
         """The objects in a uint8 array of (H, W) or (H, W, C), a Pillow image, or a photo at a path."""
         return self._detect(self._as_rgb(image))
+
+    def with_outputs(self, image: Any) -> tuple[Detections, dict[Key, Array]]:
+        """What a call gives, and the raw outputs that it was decoded from."""
+        return self._trace(self._as_rgb(image))
+
+    def input(self, image: Any) -> dict[str, Array]:
+        """What the model is fed for an image, by name: as a session's `run` and a quantizer take it."""
+        return self._model.feed(self._feeding[1](self._as_rgb(image))[0])
 
     def outputs(self, image: Any) -> tuple[dict[Key, Array], Transform]:
         """The model's raw outputs by name, and the transform that `decoder` needs with them."""

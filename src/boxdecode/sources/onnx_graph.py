@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from boxdecode.errors import BoxDecodeError
 
 _MOVES = ("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # These keep the codes.
 # Where an operator's scale is among its inputs. Its zero point comes next.
 _READS = {"DequantizeLinear": 1, "QLinearConv": 1}
 _WRITES = {"QuantizeLinear": 1, "QLinearConv": 6, "QLinearMatMul": 6, "QLinearSigmoid": 3, "QLinearConcat": 0}
+_WRITES |= {"QLinearAdd": 6, "QLinearMul": 6, "DequantizeLinear": 1}  # The last gives floats that were codes.
 
 
 def read_quantization(source: str | bytes) -> dict[str, Any]:
@@ -16,7 +19,7 @@ def read_quantization(source: str | bytes) -> dict[str, Any]:
     try:
         import onnx
     except ImportError:
-        reason = "its tensors are integers, whose scales need the onnx package: pip install 'boxdecode[onnx]'"
+        reason = "its scales need the onnx package: pip install 'boxdecode[onnx]'"
         raise BoxDecodeError("model", reason) from None
     from google.protobuf.message import DecodeError
 
@@ -38,7 +41,9 @@ def read_quantization(source: str | bytes) -> dict[str, Any]:
     def stated(node: Any, at: int) -> Any:
         tensors = [constants.get(name) for name in node.input[at : at + 2] if name]
         known = [one for one in tensors if one and one.data_type and one.data_location != one.EXTERNAL]
-        return (*map(onnx.numpy_helper.to_array, known), 0)[:2] if len(known) == len(tensors) else None
+        if len(known) < len(tensors):
+            return None
+        return (*map(onnx.numpy_helper.to_array, known), np.uint8(0))[:2]
 
     found = {
         origin(node.input[0]): stated(node, _READS[node.op_type])

@@ -25,9 +25,11 @@ _INPUT_DTYPES = {
     "tensor(int8)": np.int8,
 }
 _QUANTIZED = ("tensor(int8)", "tensor(uint8)", "tensor(int16)", "tensor(uint16)")
+_DTYPE_NAMES = {"float": "float32", "double": "float64"}
 _METADATA_LIMIT = 2**22
 _SIZE_INPUT = "orig_target_sizes"
 MODEL_ENDINGS = (".onnx", ".tflite")
+DESCRIPTION_KEY = "boxdecode"  # in the metadata
 
 
 def _is_tflite(path: Path) -> bool:
@@ -46,6 +48,11 @@ def _session(model: Any) -> Any:
         from boxdecode.sources.litert_session import LiteSession
 
         return LiteSession(model) if is_interpreter else LiteSession.open(Path(model))
+    return onnx_session(os.fspath(model), str(model))
+
+
+def onnx_session(source: str | bytes, name: str) -> Any:
+    """Of a path, or of a model's bytes."""
     try:
         import onnxruntime
     except ImportError:
@@ -54,9 +61,9 @@ def _session(model: Any) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # Its failures reach the caller as exceptions.
     try:
-        return onnxruntime.InferenceSession(os.fspath(model), settings, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(source, settings, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no base class.
-        raise BoxDecodeError("model", f"ONNX Runtime cannot load {model}: {error}") from error
+        raise BoxDecodeError("model", f"ONNX Runtime cannot load {name}: {error}") from error
 
 
 def _fixed(length: Any, otherwise: int) -> int:
@@ -64,7 +71,7 @@ def _fixed(length: Any, otherwise: int) -> int:
     return length if isinstance(length, int) else otherwise
 
 
-class OnnxModel:
+class ModelFile:
     """An ONNX or TFLite model: its input, what its metadata says, and a way to run it."""
 
     def __init__(self, model: Any) -> None:
@@ -84,6 +91,16 @@ class OnnxModel:
         self._batch = _fixed(self._image.shape[0], otherwise=1)
         self._is_channels_last = self._image.shape[3] in (1, 3) and self._image.shape[1] not in (1, 3)
         self.output_names: list[str] = [tensor.name for tensor in self._session.get_outputs()]
+        self.description = self._metadata.get(DESCRIPTION_KEY)  # a saved decoder's text, which `cut` writes
+
+    @property
+    def image_name(self) -> str:
+        return str(self._image.name)
+
+    @property
+    def output_dtypes(self) -> dict[str, str]:
+        kinds = {tensor.name: tensor.type[len("tensor(") : -1] for tensor in self._session.get_outputs()}
+        return {name: _DTYPE_NAMES.get(kind, kind) for name, kind in kinds.items()}
 
     def _literal(self, key: str) -> Any:
         text = self._metadata.get(key, "None")
@@ -143,6 +160,23 @@ class OnnxModel:
         outputs = [tensor for tensor in self._session.get_outputs() if tensor.name not in given]
         return {tensor.name: pair for tensor in outputs if (pair := self._quantization(tensor))} | dict(given)
 
+    def output_rounding(self) -> dict[str, tuple[np.dtype[Any], Any]]:
+        """The dtype and (scale, zero point) of each output that is quantized, or was until its last node."""
+        found = {}
+        for tensor in self._session.get_outputs():
+            if pair := self._quantization(tensor):
+                found[tensor.name] = np.dtype(self.output_dtypes[tensor.name]), pair
+            elif pair := self._graph_quantization.get(tensor.name):
+                found[tensor.name] = np.asarray(pair[1]).dtype, pair
+        return found
+
+    def by_name(self, field: str, entries: Any) -> Any:
+        """A list of entries follows the order of the outputs."""
+        if not isinstance(entries, list | tuple):
+            return entries
+        by_position = by_key(field, entries, range(len(self.output_names)))
+        return dict(zip(self.output_names, by_position.values(), strict=True))
+
     @property
     def channels(self) -> int:
         length = self._image.shape[3 if self._is_channels_last else 1]
@@ -193,16 +227,14 @@ class OnnxModel:
         described = self._described() | {"model_size": self.fixed_size}
         checked = checked_options(described)
         filled = {name: getattr(checked, name) for name in described if getattr(options, name) is None}
-        for name in ("quantization", "roles"):  # A list of these follows the order of the outputs.
-            if isinstance(entries := getattr(options, name), list | tuple):
-                by_position = by_key(name, entries, range(len(self.output_names)))
-                filled[name] = dict(zip(self.output_names, by_position.values(), strict=True))
-        given = filled.get("quantization", options.quantization)
+        filled |= {name: self.by_name(name, getattr(options, name)) for name in ("quantization", "roles")}
+        given = filled["quantization"]
         if given is None or isinstance(given, dict):
             filled["quantization"] = self.output_quantization(given) or None
         return options.but(**filled)
 
-    def _feed(self, tensor: Array) -> dict[str, Array]:
+    def feed(self, tensor: Array) -> dict[str, Array]:
+        """All its inputs, for a batch of one image."""
         batch, sides = self._batch, tensor.shape[1:3] if self._is_channels_last else tensor.shape[2:]
         feed = {self._image.name: tensor if batch == 1 else np.repeat(tensor, batch, axis=0)}
         for other in self._others:
@@ -216,7 +248,7 @@ class OnnxModel:
     def run(self, tensor: Array) -> dict[Key, Array]:
         """Takes a batch of one image, in the model's dtype and layout."""
         try:
-            outputs = self._session.run(None, self._feed(tensor))
+            outputs = self._session.run(None, self.feed(tensor))
         except Exception as error:
             raise BoxDecodeError("model", f"its runtime cannot run it: {error}") from error
         if self._batch > 1:
