@@ -1,9 +1,9 @@
-"""Publishers' conventions that options go by: box formats, and YOLO's anchors."""
+"""Publishers' conventions that options go by: box formats, anchors and pixels."""
 
+from numbers import Real
 from typing import Any
 
 from boxdecode import checks
-from boxdecode.checks import Array
 
 CENTRE_AND_SIZE, CORNERS = ("cx", "cy", "w", "h"), ("x1", "y1", "x2", "y2")
 CORNER_AND_SIZE = ("x1", "y1", "w", "h")
@@ -49,12 +49,50 @@ PUBLISHED_ANCHORS = {
         ((142, 110), (192, 243), (459, 401)),
     ),
 }
+PUBLISHED_ANCHORS |= {"yolov3": PUBLISHED_ANCHORS["yolov5"], "yolov4": PUBLISHED_ANCHORS["yolov7"]}
+PUBLISHED_SCALES_XY = {"yolov3": (1.0,), "yolov4": (1.2, 1.1, 1.05)}  # Darknet's, finest level first
+_MOST_LEVELS = 8
 
 
-def checked_anchors(field: str, value: Any) -> Array:
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()
+
+
+def checked_anchors(field: str, value: Any) -> Any:
+    """An array of pairs; or for square priors, tuples of their sides. Darknet's names say more, and stay."""
     if isinstance(value, str):
-        value = PUBLISHED_ANCHORS[checks.choice(field, value, PUBLISHED_ANCHORS)]
-    return checks.numbers(field, value, (None, None, 2), "(width, height) pairs by level")
+        name = checks.choice(field, value, PUBLISHED_ANCHORS)
+        if name in PUBLISHED_SCALES_XY:
+            return name
+        value = PUBLISHED_ANCHORS[name]
+    what = "(width, height) pairs by level, or for RetinaFace the sides by level"
+    levels = [checks.items(field, level, what) for level in checks.items(field, value, what)]
+    if 0 < len(levels) <= _MOST_LEVELS and all(level and _is_number(level[0]) for level in levels):
+        return tuple(tuple(checks.number(field, side, 1, 2**16) for side in level) for level in levels)
+    return checks.numbers(field, levels, (None, None, 2), what)
+
+
+def checked_scale_xy(field: str, value: Any) -> tuple[float, ...]:
+    """One number, or one for each level."""
+    scales = [value] if _is_number(value) else checks.items(field, value, "a number, or one for each level")
+    return tuple(checks.number(field, scale, 1, 4) for scale in scales or [value])
 
 
 PIXELS = ("unit", "raw", "bgr", "signed", "imagenet")
+
+
+def checked_pixels(pixels: Any) -> Any:
+    """A name; or a mean and a deviation, and maybe the order of the colours."""
+    if isinstance(pixels, str):
+        return checks.choice("pixels", pixels, PIXELS)
+    what = f'one of {", ".join(PIXELS)}; or a mean, a deviation, and maybe "rgb" or "bgr"'
+    parts = checks.items("pixels", pixels, what)
+    if len(parts) not in (2, 3):
+        raise checks.refusal("pixels", pixels, f"give {what}")
+    statistics = [
+        checks.number("pixels", part)
+        if _is_number(part)
+        else tuple(checks.number("pixels", one) for one in checks.items("pixels", part, what))
+        for part in parts[:2]
+    ]
+    return *statistics, *(checks.choice("pixels", order, ("rgb", "bgr")) for order in parts[2:])

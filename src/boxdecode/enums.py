@@ -12,9 +12,17 @@ class Profile(StrEnum):
     YOLOV6_V1 = "yolov6_v1"
     YOLOV7_V1 = "yolov7_v1"
     YOLOX_V1 = "yolox_v1"
+    DARKNET_V1 = "darknet_v1"
+    NANODET_V1 = "nanodet_v1"
+    PICODET_V1 = "picodet_v1"
     DECODED_V1 = "decoded_v1"
     SELECTED_V1 = "selected_v1"
     SSD_V1 = "ssd_v1"
+    EFFICIENTDET_V1 = "efficientdet_v1"
+    SCRFD_V1 = "scrfd_v1"
+    YUNET_V1 = "yunet_v1"
+    RETINAFACE_V1 = "retinaface_v1"
+    BLAZEFACE_V1 = "blazeface_v1"
     DETR_V1 = "detr_v1"
     RCNN_PROPOSALS_V1 = "rcnn_proposals_v1"
 
@@ -49,4 +57,5 @@ class Resize(StrEnum):
 
     LETTERBOX = "letterbox"  # aspect kept, centred
     TOP_LEFT = "top_left"  # aspect kept, padded right and below
+    PAD = "pad"  # the same, but never enlarged
     STRETCH = "stretch"

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from boxdecode import checks
 from boxdecode.checks import Array
-from boxdecode.conventions import checked_anchors, checked_box_format
+from boxdecode.conventions import checked_anchors, checked_box_format, checked_scale_xy
 from boxdecode.declaring import CLASS_LIMIT, Option, declared
 from boxdecode.enums import Mode, Resize, Task
 from boxdecode.errors import BoxDecodeError
@@ -108,7 +108,9 @@ _CLASS_CONFIDENCE = Option("One class's own least score.", _class_confidence, sy
 _MASK_THRESHOLD = Option("The probability above which a pixel is masked.  [default: 0.5]", _mask_threshold)
 _POSE_CLASSES = Option("Only these classes have keypoints.", _classes, syntax="CLASS,CLASS")
 _BOX_FORMAT = _stated("What a box's numbers are: cxcywh, xyxy, ...", checked_box_format, syntax="NAME")
-_ANCHORS = _stated("yolov5, yolov7, or (levels, anchors, 2).", checked_anchors, syntax="NAME|NPY")
+_ANCHORS = _stated("yolov3, v4, v5 or v7; or sizes by level.", checked_anchors, syntax="NAME|NPY")
+_ANCHOR_SCALE = _stated("EfficientDet's: 3 or 4.", partial(checks.number, least=0.1, most=100))
+_SCALE_XY = _stated("Darknet's scale_x_y, finest level first.", checked_scale_xy)
 
 
 class Keywords(TypedDict, total=False):
@@ -148,6 +150,8 @@ class Keywords(TypedDict, total=False):
     priors: Annotated[Any, _stated("An SSD's priors: (anchors, 4).", _priors, syntax="NPY")]
     activation: Annotated[Literal["sigmoid", "softmax"] | None, _stated("An SSD's activation.")]
     anchors: Annotated[Any, _ANCHORS]
+    anchor_scale: Annotated[float | None, _ANCHOR_SCALE]
+    scale_xy: Annotated[float | Sequence[float] | None, _SCALE_XY]
 
 
 _MODEL_SIZE = Option("The size of the model's input.", checks.size, param="model_input_size", syntax="WxH")

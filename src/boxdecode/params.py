@@ -80,6 +80,8 @@ class Params:
     pose_classes: Sequence[int] | None = None
     angle: str | None = None
     anchors: Any = None
+    anchor_scale: float | None = None
+    scale_xy: float | Sequence[float] | None = None
     ssd_recipe: str | None = None
     priors: Any = None
     variances: Annotated[tuple[float, float] | None, Option(check=_variances)] = None

@@ -28,6 +28,7 @@ class Rule(IntEnum):
     SOFTMAX = 2
     LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
     BEST = 4  # the class alone, but one channel repeats the best of them, and only that is scanned
+    MEAN = 5  # the geometric mean of objectness and class
 
 
 class Suspicion(IntEnum):
@@ -58,6 +59,10 @@ class HeadState(ctypes.Structure):
     centre_variance: F32
     size_variance: F32
     clamp: F32  # the greatest log of a size over its prior's
+    cell_scale: F32  # how many cells wide the range of an anchor's centre is
+    near_edge: F32  # A formula that clips keeps a box within these.
+    right_edge: F32
+    bottom_edge: F32
 
 
 @struct
@@ -104,6 +109,18 @@ class Queue(ctypes.Structure):
 class Heap(ctypes.Structure):
     keys: Span[int]
     size: int
+
+
+@struct
+class Blend(ctypes.Structure):
+    """Weighted NMS: the candidates of this frame that belong to a kept box."""
+
+    threshold: float
+    members: Span[Site]
+    owners: Span[I32]  # each member's slot
+    count: int
+    weights: Span[float]  # by slot: the sum of its members' scores
+    sums: Span[float]  # the same of their corners, times their scores
 
 
 def new_queue(capacity: int) -> Queue:
@@ -154,7 +171,9 @@ class Job(ctypes.Structure):
     sieve: Callable[[int, "Job", Site, int], bool]
     sieve_state: int  # 0 if there is no sieve
     sieved: int  # boxes so far in this frame
+    blend: Blend
     kept: Span[Site]
+    capacity: int  # of the outputs. `kept` may have spare slots.
     count: int
     clears_tails: bool
     # A value past these limits shows that the tensors are misread. The last such is noted, for a refusal.

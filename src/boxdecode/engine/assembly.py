@@ -1,12 +1,13 @@
 """Build the kernels' structs from a plan: reserve the scratch, and compile the routines that it needs."""
 
 import math
+from ctypes import addressof
 from typing import Any
 
 import numpy as np
 
 from boxdecode.abi.binding import Binding, View
-from boxdecode.abi.job import BATCH, CLASS_LANES, HeadState, Heap, Job, Rule, Site, new_queue
+from boxdecode.abi.job import BATCH, CLASS_LANES, Blend, HeadState, Heap, Job, Rule, Site, new_queue
 from boxdecode.abi.overlaps import new_suppressor, rounded_threshold
 from boxdecode.abi.scanning import Gate, peak_bytes
 from boxdecode.abi.spans import Span, blank_span, part_of, span
@@ -14,8 +15,8 @@ from boxdecode.checks import Array
 from boxdecode.enums import Mode, ScoreActivation
 from boxdecode.families.recipe import IN_ORDER, Level
 from boxdecode.kernel_table import load_kernel
-from boxdecode.planning.gates import GatePlan
-from boxdecode.planning.memory import suppressor_capacity
+from boxdecode.planning.gates import GatePlan, least_factor
+from boxdecode.planning.memory import is_blending, suppressor_capacity
 from boxdecode.planning.plan import Plan
 from boxdecode.tensors import tables
 from boxdecode.tensors.fields import new_field, round_up
@@ -28,6 +29,7 @@ def _optional_span(array: Any) -> Span[Any]:
 def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> HeadState:
     is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
     recipe, own = plan.recipe, level.channels.keys() & {"boxes", "scores", "extra", "sizes"}
+    right, bottom = plan.params.model_input_size if recipe.clips else (math.inf, math.inf)
     return HeadState(
         gate=Gate(
             source=part_of(binding.views, View, gate.port.index),
@@ -57,6 +59,10 @@ def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
         centre_variance=recipe.variances[0],
         size_variance=recipe.variances[1],
         clamp=recipe.clamp,
+        cell_scale=level.cell_scale,
+        near_edge=0 if recipe.clips else -math.inf,
+        right_edge=right,
+        bottom_edge=bottom,
         **{role: new_field(binding, level.channels[role], level.anchors) for role in own},
     )
 
@@ -80,7 +86,7 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     class_cutoff = -math.inf
     # An objectness of at most 1 can only lower a score.
     if is_sigmoid or recipe.rule in (Rule.CLASS, Rule.BEST):
-        class_cutoff = tables.least_passing_value(params.least_threshold, is_sigmoid)
+        class_cutoff = tables.least_passing_value(least_factor(params, recipe), is_sigmoid)
     return {
         "rule": recipe.rule,
         "threshold": params.least_threshold,
@@ -108,6 +114,16 @@ def _suppression_settings(plan: Plan) -> dict[str, Any]:
     }
 
 
+def _blend_in_place_of_nms(plan: Plan, job: Job) -> None:
+    anchors, slots, iou = plan.recipe.anchor_count, job.capacity, plan.params.nms_iou_threshold
+    assert isinstance(iou, float)
+    members = blank_span(Site, anchors, zeroed=False), blank_span(np.int32, anchors)
+    sums = blank_span(np.float64, slots), blank_span(np.float64, 4 * slots)
+    job.blend = Blend(rounded_threshold(iou, np.float32), *members, 0, *sums)
+    job.kept, job.suppresses = blank_span(Site, slots + BATCH), False
+    job.sieve, job.sieve_state = load_kernel("blend"), addressof(job.blend)
+
+
 def new_job(plan: Plan, binding: Binding) -> Job:
     params, recipe = plan.params, plan.recipe
     heads, anchors = [], 0
@@ -115,7 +131,7 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         heads.append(_head(plan, binding, level, gate, anchors))
         anchors += level.anchor_count
     peaks = max(peak_bytes(head.gate, head.gate.anchors // head.anchors_per_cell) for head in heads)
-    return Job(
+    job = Job(
         heads=span(heads),
         outputs=binding.outputs,
         peaks=blank_span(np.uint8, peaks),
@@ -128,9 +144,13 @@ def new_job(plan: Plan, binding: Binding) -> Job:
         columns=Span() if recipe.columns == IN_ORDER else span(np.array(recipe.columns, np.int32)),
         rounds_boxes=plan.outputs[0].dtype == np.int32,
         kept=blank_span(Site, params.max_detections),
+        capacity=params.max_detections,
         clears_tails=True,
         probability_limit=math.inf,
         coordinate_limit=math.inf,
         **_score_settings(plan),
         **_suppression_settings(plan),
     )
+    if is_blending(params, recipe):
+        _blend_in_place_of_nms(plan, job)
+    return job

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from boxdecode import checks
+from boxdecode.enums import Profile
 from boxdecode.exports.forms.anchored_heads import AnchoredHeads
 from boxdecode.exports.forms.form import Export
 from boxdecode.exports.forms.heads import Heads
@@ -12,6 +13,7 @@ from boxdecode.exports.forms.prior_heads import PriorHeads
 from boxdecode.exports.forms.proposal_heads import ProposalHeads
 from boxdecode.exports.forms.queries import Queries
 from boxdecode.exports.forms.rows import Rows
+from boxdecode.exports.forms.tiered_heads import TieredHeads
 from boxdecode.options import LOGITS, PROBABILITIES
 
 
@@ -36,6 +38,7 @@ _ROCKCHIP_HEADS = (
     Heads("distances classes, points", iou=0.4, scores=LOGITS),
 )
 _YOLOX: dict[str, Any] = {"iou": 0.45, "resize": "top_left", "class_agnostic": True}
+_tiered = TieredHeads.of
 
 # Where two exports offer the same reading, it takes the name of the first.
 _EXPORTS = [
@@ -93,6 +96,20 @@ _EXPORTS = [
         pixels="bgr",
     ),
     Export(
+        "darknet",
+        [AnchoredHeads("darknet", iou=0.45, scores=LOGITS, resize="stretch", multi_label=True, by_name=True)],
+    ),
+    Export(
+        "nanodet",
+        [_tiered(Profile.NANODET_V1, "classes distances", multi_label=True, by_name=True)],
+        pixels=((0.406, 0.456, 0.485), (0.225, 0.224, 0.229), "bgr"),
+    ),
+    Export(
+        "picodet",
+        [_tiered(Profile.PICODET_V1, "classes, distances", multi_label=True, by_name=True)],
+        pixels=((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), "bgr"),
+    ),
+    Export(
         "yolonas",
         [
             Rows("x1 y1 x2 y2, classes", iou=0.7, multi_label=True),
@@ -140,6 +157,32 @@ _EXPORTS = [
         pixels=None,  # The publishers of SSDs do not agree.
     ),
     Export(
+        "efficientdet",
+        [_tiered(Profile.EFFICIENTDET_V1, "offsets, classes", class_agnostic=True), _TFLITE_OPERATOR],
+        pixels=(127 / 255, 128 / 255),
+    ),
+    Export(
+        "scrfd",
+        [
+            _tiered(Profile.SCRFD_V1, "classes, distances, keypoints"),
+            _tiered(Profile.SCRFD_V1, "classes, distances", by_name=True),
+        ],
+        pixels=(0.5, 128 / 255),
+        fill=0,
+    ),
+    Export("yunet", [_tiered(Profile.YUNET_V1, "classes, objectness, offsets, keypoints")], "bgr", fill=0),
+    Export(
+        "retinaface",
+        [_tiered(Profile.RETINAFACE_V1, "offsets, classes, keypoints")],
+        pixels=((104 / 255, 117 / 255, 123 / 255), 1 / 255, "bgr"),
+    ),
+    Export(
+        "blazeface",
+        [_tiered(Profile.BLAZEFACE_V1, "offsets keypoints, classes", scores=LOGITS)],
+        pixels="signed",
+        fill=0,
+    ),
+    Export(
         "detr",
         [
             Queries(has_background=True, iou=None, scores=LOGITS, resize="stretch"),
@@ -174,6 +217,16 @@ def exports_meant(export: Any) -> list[Export]:
     return [export if isinstance(export, Export) else EXPORTS[checks.choice("export", export, EXPORTS)]]
 
 
-def published_pixels(name: str, export: Any) -> str | None:
-    """What the export of that name is fed. `export` is the decoder's option, which may be a user's own."""
-    return next((one.pixels for one in [*exports_meant(export), *_EXPORTS] if one.name == name), None)
+def _named(name: str, export: Any) -> Export | None:
+    """`export` is the decoder's option, which may be a user's own."""
+    return next((one for one in [*exports_meant(export), *_EXPORTS] if one.name == name), None)
+
+
+def published_pixels(name: str, export: Any) -> Any:
+    """What the export of that name is fed, if that is known."""
+    return (found := _named(name, export)) and found.pixels
+
+
+def published_fill(name: str, export: Any) -> int:
+    """The level of its padding."""
+    return (_named(name, export) or Export).fill

@@ -1,7 +1,18 @@
 """One file for each family of detectors: what it admits, and the tables that it prepares."""
 
 from boxdecode.enums import Profile
-from boxdecode.families import decoded, detr, distances, rcnn, ssd, yolov5, yolox
+from boxdecode.families import (
+    decoded,
+    detr,
+    distances,
+    efficientdet,
+    faces,
+    nanodet,
+    rcnn,
+    ssd,
+    yolov5,
+    yolox,
+)
 from boxdecode.families.recipe import Family
 
 FAMILIES: dict[str, Family] = {
@@ -11,9 +22,17 @@ FAMILIES: dict[str, Family] = {
     Profile.YOLOV6_V1: distances.YOLOV6,
     Profile.YOLOV7_V1: yolov5.YOLOV7,
     Profile.YOLOX_V1: yolox.YOLOX,
+    Profile.DARKNET_V1: yolov5.DARKNET,
+    Profile.NANODET_V1: nanodet.NANODET,
+    Profile.PICODET_V1: nanodet.PICODET,
     Profile.DECODED_V1: decoded.DECODED,
     Profile.SELECTED_V1: decoded.SELECTED,
     Profile.SSD_V1: ssd.SSD,
+    Profile.EFFICIENTDET_V1: efficientdet.EFFICIENTDET,
+    Profile.SCRFD_V1: faces.SCRFD,
+    Profile.YUNET_V1: faces.YUNET,
+    Profile.RETINAFACE_V1: faces.RETINAFACE,
+    Profile.BLAZEFACE_V1: faces.BLAZEFACE,
     Profile.DETR_V1: detr.DETR,
     Profile.RCNN_PROPOSALS_V1: rcnn.RCNN_PROPOSALS,
 }

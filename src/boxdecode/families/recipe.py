@@ -28,6 +28,8 @@ class Level:
         None  # (width, height) for each anchor of a cell, or (cx, cy, w, h) for every anchor
     )
     prior_step: float = 1  # between cells, in the formula's units
+    table_steps: Array | None = None  # the same for each row of a table of priors, where that is known
+    cell_scale: float = 1  # how many cells wide the range of an anchor's centre is
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -71,6 +73,9 @@ class Recipe:
     variances: tuple[float, float] = (1, 1)  # factors of the deltas: for the centre, and for the size
     clamp: float = math.inf  # the greatest log of a size over its prior's
     keypoint_rule: KeypointRule = KeypointRule()
+    is_anchor_free: bool = False  # Any priors' sizes are only the unit of its boxes.
+    clips: bool = False  # to the model, before NMS
+    blends: bool = False  # NMS gives the mean of the boxes that it would suppress.
     # These replace the family's defaults, where the tensors decide them.
     activation: ScoreActivation | None = None
     iou: float | None = None

@@ -16,6 +16,7 @@ from boxdecode.compiler.vectors import (
     larger,
     load,
     repeat,
+    smaller,
     splat,
     transpose,
     vector_of,
@@ -71,9 +72,8 @@ def _bin_of_each_side(terms: Span[F32], index: int, bins: int) -> Vector:
     return vector_of(terms[index], terms[bins + index], terms[2 * bins + index], terms[3 * bins + index])
 
 
-@kernel
-def distributions_of_any_length(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    bins = head.boxes.count // 4
+@fused
+def _means_of_any_length(terms: Span[F32], bins: int) -> Vector:
     tops = _bin_of_each_side(terms, 0, bins)
     for index in range(1, bins):
         tops = larger(_bin_of_each_side(terms, index, bins), tops)
@@ -81,7 +81,12 @@ def distributions_of_any_length(head: HeadState, site: Site, terms: Span[F32]) -
     for index in range(bins):
         weights = exp_lanes(_bin_of_each_side(terms, index, bins) - tops)
         moments, sums = moments + weights * convert(index, np.float32), sums + weights
-    _from_distances(head, site, moments / sums)
+    return moments / sums
+
+
+@kernel
+def distributions_of_any_length(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    _from_distances(head, site, _means_of_any_length(terms, head.boxes.count // 4))
 
 
 @kernel
@@ -97,6 +102,18 @@ def anchor_multiples(head: HeadState, site: Site, terms: Span[F32]) -> None:
     y = (terms[1] - HALF + convert(site.y, np.float32)) * head.y_stride
     width = terms[2] * terms[2] * head.priors[2 * site.anchor]
     _from_centre(site, x, y, width, terms[3] * terms[3] * head.priors[2 * site.anchor + 1])
+
+
+@kernel
+def cell_fractions(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    """Darknet's: where in its cell the centre is, and the log of a factor for the anchor's size."""
+    for index in range(2):
+        fraction = sigmoid(terms[index]) if head.is_sigmoid else terms[index]
+        terms[index] = (fraction - HALF) * head.cell_scale + HALF
+    x = (terms[0] + convert(site.x, np.float32)) * head.x_stride
+    y = (terms[1] + convert(site.y, np.float32)) * head.y_stride
+    width = math.exp(terms[2]) * head.priors[2 * site.anchor]
+    _from_centre(site, x, y, width, math.exp(terms[3]) * head.priors[2 * site.anchor + 1])
 
 
 @kernel
@@ -135,3 +152,30 @@ def deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
     terms[2] = math.exp(head.clamp if across > head.clamp else across) * width
     terms[3] = math.exp(head.clamp if down > head.clamp else down) * height
     centre_and_size(head, site, terms)
+
+
+@fused
+def _around_prior(head: HeadState, site: Site, distances: Vector) -> None:
+    """The distances are in the prior's size, and that is in pixels. NaN stays NaN."""
+    x, y, width, height = prior_of(head, site)
+    left = larger(head.near_edge, x - distances[0] * width)
+    top = larger(head.near_edge, y - distances[1] * height)
+    right = smaller(head.right_edge, x + distances[2] * width)
+    _from_corners(site, left, top, right, smaller(head.bottom_edge, y + distances[3] * height))
+
+
+@kernel
+def prior_distances(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    _around_prior(head, site, terms)
+
+
+@kernel
+def prior_distributions(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    _around_prior(head, site, _means_of_any_length(terms, head.boxes.count // 4))
+
+
+@kernel
+def prior_offsets(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    """A shift of the prior's centre, and a size, in pixels."""
+    x, y, _, _ = prior_of(head, site)
+    _from_centre(site, x + terms[0], y + terms[1], terms[2], terms[3])

@@ -15,10 +15,12 @@ from boxdecode.kernels.sites import prior_of, read_at
 
 
 @fused
-def _coordinate(
-    job: Job, points: Points, axis: Axis, prior: tuple[F32, F32], offset: F32, stride: F32
-) -> float:
-    model = (prior[0] * points.weight + points.shift + offset * points.gain * prior[1]) * stride
+def in_model(points: Points, prior: tuple[F32, F32], offset: F32, stride: F32) -> F32:
+    return (prior[0] * points.weight + points.shift + offset * points.gain * prior[1]) * stride
+
+
+@fused
+def in_image(job: Job, axis: Axis, model: F32) -> float:
     pixel = to_image(axis, model) if math.isfinite(model) else 0.0
     return lround(pixel) if job.rounds else pixel
 
@@ -37,9 +39,9 @@ def publish_keypoints(job: Job, points: Points) -> None:
         x_stride, y_stride = (ONE, ONE) if points.is_in_pixels else (head.x_stride, head.y_stride)
         for point in range(points.keypoints):
             source, target = point * points.channels, 3 * (slot * points.keypoints + point)
-            output[target] = _coordinate(job, points, job.x_axis, (x, width), values[source], x_stride)
-            output[target + 1] = _coordinate(
-                job, points, job.y_axis, (y, height), values[source + 1], y_stride
+            output[target] = in_image(job, job.x_axis, in_model(points, (x, width), values[source], x_stride))
+            output[target + 1] = in_image(
+                job, job.y_axis, in_model(points, (y, height), values[source + 1], y_stride)
             )
             visibility = ONE
             if points.channels == 3:

@@ -58,7 +58,7 @@ def _read_classes(job: Job, head: HeadState, site: Site) -> tuple[F32, F32]:
         for start in range(0, len(row), CLASS_LANES):
             sums += exp_lanes(load(row, start, CLASS_LANES) - top)
         weight = fold_sum(sums, CLASS_LANES)[0]
-    elif job.rule == Rule.OBJECTNESS.value:
+    elif job.rule == Rule.OBJECTNESS.value or job.rule == Rule.MEAN.value:
         read_at(head.extra, site, job.terms)
         weight = sigmoid(job.terms[0]) if head.is_sigmoid else job.terms[0]
     drop_background(job)
@@ -69,7 +69,8 @@ def _read_classes(job: Job, head: HeadState, site: Site) -> tuple[F32, F32]:
 def _score(job: Job, head: HeadState, value: F32, top: F32, weight: F32) -> F32:
     if job.rule == Rule.SOFTMAX.value:
         return math.exp(value - top) / weight
-    return weight * (sigmoid(value) if head.is_sigmoid else value)
+    product = weight * (sigmoid(value) if head.is_sigmoid else value)
+    return math.sqrt(product) if job.rule == Rule.MEAN.value else product
 
 
 @kernel

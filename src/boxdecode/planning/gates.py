@@ -26,12 +26,17 @@ class GatePlan:
     scores: Array | None
 
 
+def least_factor(params: Params, recipe: Recipe) -> float:
+    """The least probability that can be part of a passing score. The square leaves room for rounding."""
+    return params.least_threshold**2 * (1 - 2**-20) if recipe.rule == Rule.MEAN else params.least_threshold
+
+
 def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
-    gated = level.channels["extra" if recipe.rule in (Rule.OBJECTNESS, Rule.BEST) else "scores"]
+    gated = level.channels["extra" if recipe.rule in (Rule.OBJECTNESS, Rule.BEST, Rule.MEAN) else "scores"]
     port, channels = gated.port, gated.numbers(level.anchors)
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]
-    least = tables.least_passing_value(params.least_threshold, is_sigmoid)
+    least = tables.least_passing_value(least_factor(params, recipe), is_sigmoid)
     if recipe.rule == Rule.SOFTMAX:  # Any logit may win, so the kernel tests its lead over the background.
         groups.append(np.take(channels, [recipe.background or 0], axis=1))
         least = -math.inf

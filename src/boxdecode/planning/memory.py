@@ -11,6 +11,10 @@ from boxdecode.tensors.port import Port
 from boxdecode.tensors.spec import TensorSpec
 
 
+def is_blending(params: Params, recipe: Recipe) -> bool:
+    return recipe.blends and params.nms_iou_threshold not in (None, 1)
+
+
 def suppressor_capacity(params: Params, recipe: Recipe) -> int:
     """Past a level's quota, survivors go on suppressing, so then every anchor may have to be kept."""
     if params.nms_iou_threshold is None:
@@ -24,6 +28,7 @@ def scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
     """An upper bound on what a context reserves."""
     anchors = recipe.anchor_count
     for_anchors = (32 + 8 * params.multi_label) * anchors  # keys twice, a peak, a label; a heap entry
+    for_anchors += 72 * anchors * recipe.blends
     for_tiles = 12 * sum(math.prod(port.grid) for port in ports if isinstance(port.layout, Tiled))
     for_ports = sum(4096 + 40 * port.channels + 24 * port.grid[1] for port in ports)
     for_boxes = 64 * params.max_detections + 300 * suppressor_capacity(params, recipe)

@@ -53,4 +53,4 @@ class Keypoints(TaskPlan):
             has_points=span(has_points.view(np.uint8)),
             **vars(mount.recipe.keypoint_rule),
         )
-        return mount.kernel("publish_keypoints")
+        return mount.kernel("blend_keypoints" if mount.job.blend.members.size else "publish_keypoints")

@@ -1,10 +1,12 @@
-"""Raw YOLOv5 and YOLOv7 heads, with several anchors a cell."""
+"""Raw YOLOv5, YOLOv7 and Darknet heads, with several anchors a cell."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from boxdecode.checks import Array
 from boxdecode.conventions import PUBLISHED_ANCHORS
 from boxdecode.enums import Profile, Task
 from boxdecode.errors import BoxDecodeError
@@ -14,9 +16,11 @@ from boxdecode.exports.forms.pyramids import bases, pyramids, tiles_model
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.exports.reading import Columns, Kind, Reading, Request
+from boxdecode.families.yolov5 import DARKNET_DOUBT, darknet_settings
 from boxdecode.options import CHANNELS_LAST
 
 _PUBLISHED_STRIDES, _PUBLISHED_CLASSES = [8, 16, 32], 80
+_STAND_IN = PUBLISHED_ANCHORS["yolov5"]
 Combined = list[Part]  # a combined head, and any coefficients that are apart from it
 
 
@@ -66,8 +70,15 @@ class AnchoredHeads(Form):
     def expects(self) -> str:
         return "one tensor of 3 x (5 + classes) channels for each level of model_size"
 
+    def _stated_sizes(self, request: Request) -> Array | None:
+        """None also for anchors of another family's kind, which no reading will then agree with."""
+        anchors = request.options.anchors
+        if self.version == "darknet" and isinstance(anchors, str):
+            return np.array(PUBLISHED_ANCHORS[anchors], np.float32)
+        return anchors if isinstance(anchors, np.ndarray) else None
+
     def read(self, request: Request) -> Iterator[Reading]:
-        per_cell = 3 if request.options.anchors is None else request.options.anchors.shape[1]
+        per_cell = 3 if (sizes := self._stated_sizes(request)) is None else sizes.shape[1]
         for basis, outputs in bases(request):
             for levels, axis_order in _by_level(request, outputs, basis is not None):
                 yield from self._readings(request, levels, per_cell, axis_order, basis)
@@ -75,6 +86,8 @@ class AnchoredHeads(Form):
                 yield from self._readings(request, levels, 1, CHANNELS_LAST, basis)
 
     def _doubt(self, strides: list[int], classes: int) -> BoxDecodeError | None:
+        if self.version == "darknet":
+            return BoxDecodeError("anchors", DARKNET_DOUBT)
         if self.version is None:
             reason = "YOLOv5 and YOLOv7 have the same heads, and values do not show their anchors"
         elif strides != _PUBLISHED_STRIDES:
@@ -91,13 +104,13 @@ class AnchoredHeads(Form):
         self, request: Request, levels: Sequence[Combined], per_cell: int, axis_order: str, basis: Part | None
     ) -> Iterator[Reading]:
         classes = _class_count(levels, per_cell, basis)
-        if classes < 1:
+        if classes < 1 or (basis and self.version == "darknet"):
             return
         strides = sorted({request.model_size[0] // level[0].grid[1] for level in levels})
-        sizes, doubt = request.options.anchors, None
-        if sizes is None:  # The published ones stand in for the trial, at any strides.
+        stated, doubt = self._stated_sizes(request), None
+        if (sizes := stated) is None:  # The published ones stand in for the trial, at any strides.
             published, doubt = (
-                np.array(PUBLISHED_ANCHORS[self.version or "yolov5"], np.float32),
+                np.array(PUBLISHED_ANCHORS.get(self.version or "", _STAND_IN), np.float32),
                 self._doubt(strides, classes),
             )
             sizes = (
@@ -106,10 +119,16 @@ class AnchoredHeads(Form):
         is_v7 = self.version == "yolov7" or (
             not self.version and np.array_equal(sizes, PUBLISHED_ANCHORS["yolov7"])
         )
+        profile = Profile.YOLOV7_V1 if is_v7 else Profile.YOLOV5_V1
+        own: dict[str, Any] = {"anchors": sizes}
+        if self.version == "darknet":
+            anchors = sizes if stated is None else request.options.anchors
+            own = {"anchors": anchors, "scale_xy": darknet_settings(anchors, request.options.scale_xy)[1]}
+            profile = Profile.DARKNET_V1
         fields = ("box", "classes", "coefficients")
         for kind in request.score_kinds(self.scores):
             yield Reading(
-                Profile.YOLOV7_V1 if is_v7 else Profile.YOLOV5_V1,
+                profile,
                 Kind.HEADS,
                 [_columns(level[0], per_cell, classes) for level in levels],
                 {
@@ -117,7 +136,7 @@ class AnchoredHeads(Form):
                     "num_classes": classes,
                     "axis_order": axis_order,
                     "scores": kind,
-                    "anchors": sizes,
+                    **own,
                 },
                 self.params | {"anchors": sizes.reshape(-1, per_cell, 2)},
                 basis,

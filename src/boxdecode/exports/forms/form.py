@@ -6,7 +6,7 @@ from types import NoneType
 from typing import Annotated, Any, cast
 
 from boxdecode import checks
-from boxdecode.conventions import PIXELS
+from boxdecode.conventions import checked_pixels
 from boxdecode.declaring import Option, declared
 from boxdecode.enums import Resize
 from boxdecode.exports.reading import Reading, Request
@@ -26,6 +26,7 @@ class Form:
     class_agnostic: Switch = False
     multi_label: Switch = False
     rare: Switch = False  # It is read only if the values speak for it, or if no other form fits.
+    by_name: Switch = False  # It is read only if its export is named, since values cannot prove it.
 
     def __post_init__(self) -> None:
         for name, option in declared(cast(type, type(self))).items():
@@ -59,7 +60,8 @@ class Export:
     Args:
         name: what `decoder.export` and refusals call it.
         forms: `Rows` and `Heads`. The outputs may be in any one of them.
-        pixels: what the model is fed, by the names of the command's `--pixels`; None if that varies.
+        pixels: what the model is fed, as for a `Preprocessor`; None if that varies.
+        fill: the level, 0 to 255, with which its images are padded.
 
     Example:
         >>> import boxdecode as bd
@@ -68,7 +70,8 @@ class Export:
 
     name: str
     forms: Sequence[Form]
-    pixels: str | None = "unit"
+    pixels: Any = "unit"
+    fill: int = 114
 
     def __post_init__(self) -> None:
         forms = checks.items("forms", self.forms, "a list of Rows or Heads")
@@ -77,5 +80,6 @@ class Export:
         if not isinstance(self.name, str):
             raise checks.refusal("name", self.name, "give a string")
         if self.pixels is not None:
-            checks.choice("pixels", self.pixels, PIXELS)
+            object.__setattr__(self, "pixels", checked_pixels(self.pixels))
+        checks.whole("fill", self.fill, 0, 255)
         object.__setattr__(self, "forms", forms)

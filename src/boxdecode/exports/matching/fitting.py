@@ -20,6 +20,7 @@ def _fitting_shapes(request: Request) -> list[Reading]:
         replace(reading, exports=(export.name,), form=form)
         for export in exports_meant(request.options.export)
         for form in export.forms
+        if request.options.export or not form.by_name
         for reading in form.read(request)
     ]
 

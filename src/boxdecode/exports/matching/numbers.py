@@ -159,7 +159,9 @@ def _spare_channels_are_explained(trial: Trial) -> Objections:
 
 
 def _has_dense_classes(trial: Trial) -> bool:
-    is_dense = trial.reading.kind in (Kind.HEADS, Kind.ANCHORS) and trial.reading.profile != Profile.SSD_V1
+    # These have a background class, or two scores that may trade places.
+    is_other = trial.reading.profile in (Profile.SSD_V1, Profile.RETINAFACE_V1, Profile.YUNET_V1)
+    is_dense = trial.reading.kind in (Kind.HEADS, Kind.ANCHORS) and not is_other
     return is_dense and "classes" in trial.reading.levels[0] and trial.is_a_networks
 
 

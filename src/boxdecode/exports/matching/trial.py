@@ -61,7 +61,7 @@ class Decoded:
 
     @property
     def has_priors(self) -> bool:
-        return self.plan.recipe.levels[0].priors is not None
+        return self.plan.recipe.levels[0].priors is not None and not self.plan.recipe.is_anchor_free
 
     @cached_property
     def objects(self) -> int:
@@ -76,8 +76,12 @@ class Decoded:
             here = self.sites["head"] == number
             x, y, anchor = (self.sites[name][here] for name in ("x", "y", "anchor"))
             if level.priors is not None and level.has_prior_table:
-                priors = level.priors[(y * level.grid[1] + x) * level.anchors + anchor] * (level.strides * 2)
-                places[here], steps[here] = priors[:, :2], np.sqrt(np.abs(priors[:, 2:].prod(axis=1))) / 3
+                rows = (y * level.grid[1] + x) * level.anchors + anchor
+                priors, known = level.priors[rows] * (level.strides * 2), level.table_steps
+                places[here] = priors[:, :2]
+                steps[here] = (
+                    np.sqrt(np.abs(priors[:, 2:].prod(axis=1))) / 3 if known is None else known[rows]
+                )
             else:
                 strides = np.multiply(level.strides, level.prior_step)
                 places[here], steps[here] = (np.stack([x, y], axis=1) + 0.5) * strides, strides[0]
