@@ -28,6 +28,7 @@ def test_the_examples_of_each_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("model.onnx").symlink_to(shared_path(MODEL))
     Path("model.tflite").symlink_to(shared_path(MODEL).with_suffix(".tflite"))
+    Path("float.onnx").symlink_to(shared_path("models/yolov8n_384x640.onnx"))
     write_video("clip.mp4", frames=2)
     Path("photos").symlink_to(shared_path("photos"))
     Path("examples").symlink_to(ROOT / "examples")

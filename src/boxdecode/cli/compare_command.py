@@ -152,9 +152,8 @@ def _compare(
         pictures = picture_paths(names, draw, [reference, candidate, *names, *files_named(flags | feeding)])
     if isinstance(theirs, ModelSource):
         watch = TensorWatch(theirs.model, theirs.detector.decoder, options.get("quantization"))
-    with closing(
-        tracked(names, len(names), "Comparing")
-    ) as each:  # The bar ends before any error is printed.
+    each = tracked(names, len(names), "Comparing") if photos else (name for name in names)
+    with closing(each):  # The bar ends before any error is printed.
         pairings = _pairings(ours, theirs, each, bool(photos), pictures, watch, match_iou, margin)
     counted, lost = counts([*pairings.values()]), losses([*pairings.values()], limits)
     if not (counted["matched"] or counted["missed"] or counted["added"]):

@@ -14,6 +14,7 @@ from boxdecode.cutting.graphs import Tensors
 from boxdecode.cutting.original import Original
 from boxdecode.enums import Mode, Task
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.catalog import EXPORTS
 from boxdecode.exports.declared_outputs import runtime_ports
 from boxdecode.exports.matching.fitting import fitting_readings
 from boxdecode.exports.outputs import checked_outputs
@@ -24,6 +25,7 @@ from boxdecode.planning.admission import shows_classes
 from boxdecode.sources.descriptions import Description
 
 _MOST_ORDERS, _MOST_ANCHORS = 24, 16
+_PRIORS = ("ssd_recipe", "priors", "anchors", "anchor_scale", "scale_xy")
 _LOUD = 12  # a logit
 
 
@@ -70,6 +72,7 @@ def _statements(original: Original, heads: Tensors) -> Iterator[dict[str, Any]]:
     """What shapes cannot show, and forms therefore try only when it is stated."""
     params = original.decoder.plan.params
     known: dict[str, Any] = {"model_size": params.model_input_size, "task": params.task}
+    known["export"] = tuple(EXPORTS)  # Some forms are read only by name.
     known["num_classes"] = classes = params.num_classes if shows_classes(params) else None
     if any(task.name == "keypoints" for task in original.decoder.plan.tasks):
         known["keypoints"] = params.keypoints
@@ -85,9 +88,9 @@ def _statements(original: Original, heads: Tensors) -> Iterator[dict[str, Any]]:
     for offset, angle in product([None, 0], angles):
         yield known | {"cell_offset": offset, "angle": angle}
     yield known | {"box_format": "logits"}
-    # An SSD's outputs are not decoded, so its heads go by the same priors.
-    if params.ssd_recipe or params.priors is not None:
-        yield known | {"ssd_recipe": params.ssd_recipe, "priors": params.priors}
+    # Where the uncut model leaves its boxes undecoded, its heads go by the same priors.
+    if priors := {name: value for name in _PRIORS if (value := getattr(params, name)) is not None}:
+        yield known | priors
 
 
 def _selections(original: Original) -> list[dict[str, Any]]:

@@ -1,12 +1,13 @@
 """The uncut model as the ground truth: what its own decode makes of any heads."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from boxdecode.abi.job import Rule
 from boxdecode.checks import BYTE_LIMIT, Array
 from boxdecode.cutting.agreement import Agreement, Slack, found_in
 from boxdecode.cutting.graphs import Graph, Tensors, runner
@@ -74,6 +75,8 @@ class Original:
         if self.is_rounded:
             stride = max(size[0] / head.shape[-1] for head in heads.values())
             self.slack = Slack(pixels=_ROUNDED_CELLS * stride)
+        if decoder.plan.recipe.rule == Rule.MEAN:  # A root magnifies the rounding of a sigmoid near zero.
+            self.slack = replace(self.slack, score=max(self.slack.score, 1e-3))
         least = _LEAST_SELECTED if self.selects else 0
         self._room = min(CAPACITY_LIMIT, BYTE_LIMIT // 2 // prod(decoder.plan.outputs[-1].shape[1:]))
         self._reader = Decoder.from_toml(

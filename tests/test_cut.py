@@ -1,0 +1,258 @@
+"""`bd.cut`, on trained models and on graphs whose rules are chosen here."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnxruntime.quantization import QuantFormat
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+import boxdecode as bd
+from tests.support.decoding_graphs import SIZE, write_anchor_free, write_yolov5
+from tests.support.models import quantize, take_off_last_nodes, write_model
+from tests.support.shared import ROOT, shared_path
+from tests.support.small import refused
+
+COFFEE = ROOT / "examples/coffee.png"
+ANCHORS = [
+    [[7, 9.5], [15, 11], [12, 25]],
+    [[31, 20.25], [27, 44], [50, 38]],
+    [[61, 83], [99, 70], [120, 111]],
+]
+FACES = {"model_size": (320, 320)}
+TRAINED = {
+    "yolov8n_384x640": ("yolo_dfl_v1", 6, {}),
+    "yolo11n-pose": ("yolo_dfl_v1", 9, {}),
+    "yolo26n-seg_end2end": ("yolo26_v1", 10, {}),
+    "yolov8n-seg_int8": ("yolo_dfl_v1", 10, {}),
+    "yolov8n-obb-tuned": ("yolo_dfl_v1", 9, {}),
+    "yolox_nano": ("yolox_v1", 9, {}),
+    "deimv2-femto": ("detr_v1", 2, {}),
+    "retinaface_mnet025": ("retinaface_v1", 9, FACES | {"export": "retinaface"}),
+    "yunet_s_dynamic": ("yunet_v1", 12, FACES | {"export": "yunet"}),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_alike(found, expected, pixels=0.01):
+    assert len(expected) and found.class_name == expected.class_name
+    np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-5)
+    for name in ("xyxy", "keypoints", "corners"):
+        if getattr(expected, name) is not None:
+            np.testing.assert_allclose(getattr(found, name), getattr(expected, name), atol=pixels)
+    if expected.mask is not None:
+        assert (found.mask != expected.mask).mean() < 0.002
+
+
+def assert_cut_is_alike(model, **options):
+    """On a frame that the cut has not seen, and with the scores that seeded weights give."""
+    done, keep = bd.cut(model, "heads.onnx", **options), {"confidence": 1e-4, "max_detections": 3}
+    assert_alike(bd.Detector("heads.onnx", **keep)(COFFEE), bd.Detector(model, **keep)(COFFEE))
+    return done
+
+
+def without_names(source):
+    model, numbers = onnx.load(source), {tensor.name: tensor.name for tensor in onnx.load(source).graph.input}
+    graph = model.graph
+    for node in graph.node:
+        node.name = ""
+        for names in (node.input, node.output):
+            names[:] = [name and numbers.setdefault(name, str(len(numbers))) for name in names]
+    for tensor in [*graph.initializer, *graph.output, *graph.value_info]:
+        tensor.name = numbers.get(tensor.name, tensor.name)
+    onnx.save(model, "nameless.onnx")
+    return "nameless.onnx"
+
+
+@pytest.mark.parametrize("is_reshaped", [False, True])
+@pytest.mark.parametrize("name", TRAINED)
+def test_trained_models(name, is_reshaped):
+    profile, outputs, options = TRAINED[name]
+    model, form = shared_path(f"models/{name}.onnx"), {}
+    if is_reshaped:
+        form = {"axis_order": "channels_first" if "deim" in name else "channels_last"}
+        form["scores"] = "logits" if "retinaface" in name else "probabilities"
+    done = bd.cut(model if is_reshaped else without_names(model), "heads.onnx", **form, **options)
+    assert (done.decoder.plan.params.profile, len(done.outputs)) == (profile, outputs)
+    assert done.proof.clear_rows >= 300 and done.proof.score < (1e-3 if "yunet" in name else 1e-5)
+    assert done.proof.pixels < (8 if "int8" in name else 0.01)
+    onnx.checker.check_model("heads.onnx")
+
+    photo = shared_path("photos/junction-a.jpg" if "obb" in name else "photos/astronaut.png")
+    detector, expected = bd.Detector("heads.onnx"), bd.Detector(model, **options)(photo)
+    assert_alike(detector(photo), expected, pixels=3 if "int8" in name else 0.01)
+    tensors, transform = detector.outputs(photo)
+    assert [(one.name, one.shape) for one in done.outputs] == [
+        (key, one.shape) for key, one in tensors.items()
+    ]
+    assert_alike(bd.Decoder.load("heads.toml")(list(tensors.values()), transform=transform), detector(photo))
+    scores = [tensors[one.name] for one in done.outputs if "scores" in one.roles]
+    assert all(one.min() >= 0 for one in scores) == (form.get("scores") == "probabilities")
+    boxes = next(one for one in done.outputs if one.roles == ["boxes"])
+    assert boxes.shape[-1 if is_reshaped != ("deim" in name) else 1] in (4, 8, 64)
+
+
+@pytest.mark.parametrize("form", [{}, {"scores": "probabilities", "axis_order": "nhwc"}])
+@pytest.mark.parametrize(("per_cell", "classes"), [(3, 3), (3, 80), (2, 1)])
+def test_custom_yolov5_anchors_are_measured(per_cell, classes, form):
+    anchors = np.array(ANCHORS)[:, :per_cell]
+    model = write_yolov5("model.onnx", anchors, classes)
+    if per_cell == 3:
+        assert_cut_is_alike(model, **form)
+    else:
+        bd.cut(model, "heads.onnx", **form)
+    np.testing.assert_array_equal(bd.Decoder.from_onnx("heads.onnx").plan.params.anchors, anchors)
+    np.testing.assert_array_equal(bd.Decoder.load("heads.toml").plan.params.anchors, anchors)
+
+
+def test_batches_and_open_sizes():
+    assert assert_cut_is_alike(write_yolov5("two.onnx", ANCHORS, batch=2)).outputs[0].shape[0] == 2
+    model = write_yolov5("open.onnx", ANCHORS, batch="n", side="side")
+    with refused("model_size"):
+        bd.cut(model, "heads.onnx")
+    bd.cut(model, "heads.onnx", model_size=(SIZE, SIZE))
+    assert onnxruntime.InferenceSession("heads.onnx").get_inputs()[0].shape == [1, 3, SIZE, SIZE]
+
+
+def test_half_floats():
+    onnx.save(convert_float_to_float16(onnx.load(write_yolov5("model.onnx", ANCHORS))), "half.onnx")
+    np.testing.assert_allclose(
+        bd.cut("half.onnx", "heads.onnx").decoder.plan.params.anchors, ANCHORS, atol=0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("rules", "settled"),
+    [
+        ({"angle": "raw"}, {"angle": "raw"}),
+        ({"angle": "sigmoid"}, {"angle": "sigmoid"}),
+        ({"angle": "raw", "bins": 16, "classes": 1}, {"angle": "raw"}),  # The angle has the scores' shape.
+        ({"classes": 4}, {"profile": "yolo26_v1"}),  # and so have the distances
+        ({"bins": 8, "offset": 0.0}, {"bins": 8, "cell_offset": 0}),
+        ({"keypoint_gain": 1.0}, {"keypoints": 5, "profile": "yolo26_v1"}),
+        ({"keypoint_gain": 2.0, "bins": 16}, {"keypoints": 5, "profile": "yolo_dfl_v1"}),
+        ({"selection": "all"}, {"nms_iou_threshold": None, "multi_label": True}),
+        ({"selection": "best"}, {"nms_iou_threshold": None, "multi_label": False}),
+        ({"selection": 0.55}, {"nms_iou_threshold": 0.55, "multi_label": False, "class_agnostic": False}),
+    ],
+    ids=str,
+)
+def test_the_numbers_settle_the_rules(rules, settled):
+    params = assert_cut_is_alike(write_anchor_free("model.onnx", **rules)).decoder.plan.params
+    assert {name: getattr(params, name) for name in settled} == settled
+
+
+@pytest.mark.parametrize(
+    ("write", "words"),
+    [
+        (lambda path: write_yolov5(path, ANCHORS, power=1.9), "gets the boxes of"),
+        (lambda path: write_anchor_free(path, offset=0.45), "gets the boxes of"),
+        (lambda path: write_anchor_free(path, keypoint_gain=1.5), "gets the keypoints of"),
+        (write_model, "heads of a network"),
+    ],
+)
+def test_a_decode_that_no_reading_gives_writes_nothing(write, words):
+    """These networks see no object in any image, so only planted heads can show the difference."""
+    Path("heads.toml").write_text("earlier")
+    with refused("model", words):
+        bd.cut(write(Path("model.onnx")), "heads.onnx")
+    assert sorted(map(str, Path().iterdir())) == ["heads.toml", "model.onnx"]
+    assert Path("heads.toml").read_text() == "earlier"
+
+
+def test_options_are_saved_and_may_be_changed():
+    model = write_anchor_free("model.onnx")
+    bd.cut(
+        model, "heads.onnx", confidence=0.4, iou=0.6, names=["a", "b", "c"], pixels="signed", images=[COFFEE]
+    )
+    detector = pickle.loads(pickle.dumps(bd.Detector("heads.onnx", iou=0.3)))
+    params = detector.decoder.plan.params
+    assert (params.detection_threshold, params.nms_iou_threshold) == (0.4, 0.3)
+    assert (detector.pixels, detector.decoder.names[2]) == ("signed", "c")
+    stored = onnxruntime.InferenceSession("heads.onnx")
+    assert stored.get_modelmeta().custom_metadata_map["boxdecode"] == Path("heads.toml").read_text()
+    assert bd.Decoder.from_onnx(stored).pixels == "signed"
+    with refused("scores", "the file says"):
+        bd.Decoder.from_onnx("heads.onnx", scores="probabilities")
+
+
+def test_mistakes():
+    model = write_anchor_free("model.onnx")
+    bd.cut(model, "heads.onnx")
+    Path("short.onnx").write_bytes(Path(model).read_bytes()[:300])
+    for field, words, source, target, options in [
+        ("model.onnx", "input", model, model, {}),
+        ("out", ".onnx", model, "heads.toml", {}),
+        ("model", "cut already", "heads.onnx", "new.onnx", {}),
+        ("model", "cannot be read", "short.onnx", "new.onnx", {}),
+        ("model", "cannot be read", "missing.onnx", "new.onnx", {}),
+        ("scores", "logits", model, "new.onnx", {"scores": "sigmoid"}),
+        ("images", "list", model, "new.onnx", {"images": str(COFFEE)}),
+        ("confidense", "confidence", model, "new.onnx", {"confidense": 0.5}),
+    ]:
+        with refused(field, words):
+            bd.cut(source, target, **options)
+    bare = onnx.load("heads.onnx")
+    del bare.metadata_props[-1]
+    onnx.save(bare, "bare.onnx")
+    with refused("model", "raw heads already"):
+        bd.cut("bare.onnx", "new.onnx")
+    assert not list(Path().glob("new.*"))
+
+
+def test_a_description_that_is_not_the_models_is_refused():
+    bd.cut(write_anchor_free("model.onnx"), "heads.onnx")
+    model = onnx.load("heads.onnx")
+    del model.graph.output[0]
+    onnx.save(model, "fewer.onnx")
+    with refused("decoder", "but the model has"):
+        bd.Detector("fewer.onnx")
+    model.metadata_props[-1].value = model.metadata_props[-1].value.replace("version = 1", "version = 2")
+    onnx.save(model, "newer.onnx")
+    with refused("the model's description", "upgrade"):
+        bd.Decoder.from_onnx("newer.onnx")
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator])
+def test_the_description_outlives_the_quantizer(form):
+    bd.cut(write_yolov5("model.onnx", ANCHORS), "heads.onnx", confidence=1e-4, iou=None, max_detections=2000)
+    plain = bd.Detector("heads.onnx")
+    quantize("heads.onnx", "int8.onnx", [plain.input(COFFEE)], quant_format=form)
+    expected, found = plain(COFFEE), bd.Detector("int8.onnx")(COFFEE)
+    assert len(found) == len(expected) == 1008
+    np.testing.assert_allclose(np.sort(found.xyxy, axis=0), np.sort(expected.xyxy, axis=0), atol=15)
+
+    for detector in (
+        bd.Detector(take_off_last_nodes("int8.onnx")),
+        bd.Detector("int8.onnx", decoder="heads.toml"),
+    ):
+        tensors, transform = detector.outputs(COFFEE)
+        assert {tensor.dtype.name for tensor in tensors.values()} == {"int8"}
+        again = detector.decoder(list(tensors.values()), transform=transform)
+        np.testing.assert_allclose(np.sort(again.xyxy, axis=0), np.sort(found.xyxy, axis=0), atol=0.01)
+        np.testing.assert_allclose(again.confidence, found.confidence, rtol=1e-4)
+
+
+def test_a_detector_takes_a_ready_decoder():
+    model = shared_path("models/yolox_nano.onnx")
+    usual = bd.Detector(model)
+    by_position = bd.Decoder.from_outputs([*usual.outputs(COFFEE)[0].values()], (416, 416), export="yolox")
+    by_position.save("listed.toml")
+    for decoder in (bd.Decoder.from_onnx(model), by_position, bd.Decoder.load("listed.toml"), "listed.toml"):
+        assert_alike(pickle.loads(pickle.dumps(bd.Detector(model, decoder=decoder)))(COFFEE), usual(COFFEE))
+    with refused("confidence", "fixed"):
+        bd.Detector(model, decoder=by_position, confidence=0.5)
+    with refused("decoder", "(416, 416)"):
+        bd.Detector(write_model("other.onnx"), decoder=by_position)
+    with refused("decoder", "path"):
+        bd.Detector(model, decoder=7)
+    sized = shared_path("models/deimv2-femto.onnx")
+    with refused("decoder", "image_pixels"):
+        bd.Detector(sized, decoder=bd.Decoder.from_onnx(sized, image_pixels=True))
