@@ -17,17 +17,17 @@ from tests.support.storage import encode
 FRAME = example()
 DENSE = dense_forms(FRAME)
 FUSED = DENSE["fused"][0][0]
-# Frames of families that have no export, and the names that they rightly go by, if any.
+# Frames of families other than YOLO's, and the names that they rightly go by, if any.
 STRANGERS = {
-    "blazeface-full__mosaic": (),
-    "blazeface-short__astronaut": (),
+    "blazeface-full__mosaic": (None, "blazeface"),
+    "blazeface-short__astronaut": (None, "blazeface"),
     "centernet-mbv3__coffee": (),
-    "efficientdet-lite0__SEEDED": (),
+    "efficientdet-lite0__SEEDED": ("efficientdet",),
     "maskrcnn-tuned__scene-a": ("rcnn",),
-    "nanodet-plus-m__coffee": (),
-    "picodet-layout__page-a": (),
+    "nanodet-plus-m__coffee": ("nanodet",),
+    "picodet-layout__page-a": ("picodet",),
     "retinaface-1mb__mosaic": (),
-    "scrfd-500m__mosaic": (),
+    "scrfd-500m__mosaic": (None, "scrfd"),
     "superpoint__coffee": (),
     "yolo26n-obb-dota__junction-b": (),
     "yolo26n-obb-dota-rows__junction-a": (),
@@ -36,7 +36,7 @@ STRANGERS = {
     "yolov8n-obb-tuned__junction-a": (),
     "yolov8n-obb-tuned-fused__junction-b": (),
     "yolov8n-obb-tuned-nms__junction-a": (),
-    "yunet-s__mosaic": (),
+    "yunet-s__mosaic": (None, "yunet"),
 }
 
 
@@ -64,9 +64,8 @@ def test_other_families_are_refused_under_every_name(name):
     for export in {None, *EXPORTS}.difference(STRANGERS[name]):
         with pytest.raises(bd.BoxDecodeError) as caught:
             detect(outputs, saved["model_size"], export=export)
-        assert "pass with" not in str(caught.value).replace(
-            "pass with task='oriented'", "" if "obb" in name else "pass with"
-        )
+        right = ["task='oriented'"] if "obb" in name else [f"export={one!r}" for one in STRANGERS[name]]
+        assert set(re.findall("pass with (.*)", str(caught.value))) <= set(right)
 
 
 @pytest.mark.parametrize("name", ["joined", "Luxonis", "17 bins", "fused", "DeepStream"])

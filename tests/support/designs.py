@@ -1,10 +1,13 @@
 """Frames of the families whose priors follow from the model's size, with their publishers' answers."""
 
+import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 
 import boxdecode as bd
+from tests.support.reference import ANCHORS
 from tests.support.shared import shared_path
 
 TRAINED = [
@@ -77,4 +80,31 @@ class Published:
 
     def is_the_answer(self, found, key="ref", **tolerances):
         matches = self.matches(found, key, **tolerances)
-        return len(found) == len(matches) and matches.any(axis=0).all() and matches.any(axis=1).all()
+        return len(found.xyxy) == len(matches) and matches.any(axis=0).all() and matches.any(axis=1).all()
+
+
+def from_json(text):
+    """The columns that the command prints."""
+    rows = json.loads(text)["detections"]
+    return SimpleNamespace(**{name: np.array([row[name] for row in rows]) for name in rows[0]})
+
+
+def darknet_heads(rng, size, classes=80, objects=12):
+    """YOLOv3's three heads, channels last. Each object is seen by the anchors of its cell that nearly fit."""
+    heads, anchors = [], np.array(ANCHORS["yolov5_v1"])
+    centres, sizes = (
+        rng.uniform(0.15, 0.85, (objects, 2)) * size,
+        min(size) * rng.uniform(0.1, 0.55, (objects, 1)),
+    )
+    sizes, labels = sizes * rng.uniform(0.8, 1.2, (objects, 2)), rng.integers(classes, size=objects)
+    for stride, own in zip((8, 16, 32), anchors, strict=True):
+        head = rng.normal(0, 0.3, (size[1] // stride, size[0] // stride, 3, 5 + classes))
+        head[..., 4:] -= (8, *[4] * classes)
+        for centre, sides, label in zip(centres, sizes, labels, strict=True):
+            (x, y), fraction = (centre // stride).astype(int), (centre / stride % 1).clip(0.02, 0.98)
+            for anchor in np.flatnonzero(np.abs(np.log(sides / own)).max(axis=1) < 0.9):
+                head[y, x, anchor, :4] /= 30
+                head[y, x, anchor, :4] += *np.log(fraction / (1 - fraction)), *np.log(sides / own[anchor])
+                head[y, x, anchor, [4, 5 + label]] = rng.uniform(1, 5, 2)
+        heads.append(np.float32(head).reshape(1, *head.shape[:2], -1))
+    return heads

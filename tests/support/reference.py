@@ -30,6 +30,19 @@ ANCHORS = {
 }
 
 
+# By profile: each variant's anchors a cell, by stride
+DESIGNS = {
+    "efficientdet_v1": [dict.fromkeys([8, 16, 32, 64, 128], 9)],
+    "scrfd_v1": [{8: 2, 16: 2, 32: 2}, dict.fromkeys([8, 16, 32, 64, 128], 1)],
+    "yunet_v1": [{8: 1, 16: 1, 32: 1}],
+    "retinaface_v1": [{8: 2, 16: 2, 32: 2}],
+    "blazeface_v1": [{8: 2, 16: 6}, {4: 1}],
+    "nanodet_v1": [dict.fromkeys([8, 16, 32, 64], 1)],
+    "picodet_v1": [dict.fromkeys([8, 16, 32, 64], 1)],
+}
+EIGHT_BINS = ("nanodet_v1", "picodet_v1")
+
+
 def exp(values):
     distinct, inverse = np.unique(np.asarray(values, f32), return_inverse=True)
     return np.array([_expf(value) for value in distinct.tolist()], f32)[inverse].reshape(np.shape(values))[()]
@@ -96,12 +109,42 @@ class Head:
     auxiliary: np.ndarray | None
     auxiliary_port: int
     first_anchor: int
+    priors: np.ndarray | None = None  # of all heads, in model pixels
+
+
+def prior_size(params, level, anchor, step):
+    if params.profile == "efficientdet_v1":
+        base, root = 2 ** (anchor // 3 / 3), math.sqrt((1, 2, 0.5)[anchor % 3])
+        return params.anchor_scale * step * (base * root, base / root)
+    if params.profile == "retinaface_v1":
+        return [(params.anchors or [(16, 32), (64, 128), (256, 512)])[level][anchor]] * 2
+    return (1, 1) if params.profile == "blazeface_v1" else step
+
+
+def designed_priors(params, variant):
+    priors, size = [], np.array(params.model_input_size)
+    offset = 0 if params.profile in ("scrfd_v1", "yunet_v1", "nanodet_v1") else 0.5
+    for level, (stride, anchors) in enumerate(variant.items()):
+        columns, rows = cells = np.ceil(size / stride).astype(int)
+        step = size / cells if params.profile == "efficientdet_v1" else np.full(2, stride)
+        sizes = [prior_size(params, level, anchor, step) for anchor in range(anchors)]
+        for y, x, anchor in np.ndindex(rows, columns, anchors):
+            priors.append([(x + offset) * step[0], (y + offset) * step[1], *sizes[anchor]])
+    return f32(priors)
+
+
+def prior_of(head, y, x, anchor):
+    return head.priors[head.first_anchor + np.ravel_multi_index((y, x, anchor), head.box.shape[:3])]
 
 
 def split_head(arrays, params, index, first_anchor, values=real_values):
     head, profile, count = params.heads[index], params.profile, params.num_classes
-    anchors = {"yolov5_v1": 3, "yolov7_v1": 3, "rcnn_proposals_v1": 3}.get(profile, 1)
-    if profile == "ssd_v1":
+    anchors = {"yolov5_v1": 3, "yolov7_v1": 3, "darknet_v1": 3, "rcnn_proposals_v1": 3}.get(profile, 1)
+    if profile in ("efficientdet_v1", "scrfd_v1", "retinaface_v1", "blazeface_v1"):
+        count += profile == "retinaface_v1"
+        is_joined = head.boxes_input == head.scores_input
+        anchors = arrays[head.scores_input].shape[2] // (count + 4 * is_joined)
+    elif profile == "ssd_v1":
         anchors = arrays[head.boxes_input].shape[2] // 4
     elif profile == "selected_v1":
         count = 1
@@ -109,6 +152,8 @@ def split_head(arrays, params, index, first_anchor, values=real_values):
         count += 1
     box_channels = 4 * (params.bins or 16) if profile == "yolo_dfl_v1" else 4
     roles = [("box", head.boxes_input, box_channels), ("classes", head.scores_input, count)]
+    if profile in EIGHT_BINS:
+        roles = [roles[1], ("box", head.boxes_input, 32)]
     if profile in ("yolov5_v1", "yolov7_v1", "yolox_v1", "selected_v1") or head.extra_input is not None:
         port = head.scores_input if head.extra_input is None else head.extra_input
         roles.insert(2 if profile == "selected_v1" else 1, ("extra", port, 1))
@@ -121,6 +166,8 @@ def split_head(arrays, params, index, first_anchor, values=real_values):
         start = taken.get(port, 0)
         parts[role] = tensor.reshape(*tensor.shape[:2], anchors, -1)[..., start : start + width]
         taken[port] = start + width
+    if profile == "retinaface_v1":  # Its background comes first, but has no id.
+        parts["classes"] = parts["classes"][..., ::-1]
     return Head(index, **parts, auxiliary_port=auxiliary_port, first_anchor=first_anchor)
 
 
@@ -139,13 +186,17 @@ def candidates(head, params):
     else:
         scores = activate(logits)
     competes = ~np.isnan(logits)
-    if params.profile == "ssd_v1" or activation == "softmax":
+    if params.profile in ("ssd_v1", "retinaface_v1") or activation == "softmax":
         competes[..., 0 if params.profile == "ssd_v1" else -1] = False
     if not params.multi_label:
         best = competes & (logits == np.where(competes, logits, -np.inf).max(axis=-1, keepdims=True))
         competes = best & (best.cumsum(axis=-1) == 1)
     if (params.profile, params.num_classes, params.mode) == ("yolov7_v1", 1, "general"):
         scores, competes = activate(head.extra), np.ones_like(competes)
+    elif params.profile == "yunet_v1":
+        scores = np.sqrt(activate(head.extra) * scores)
+        least = min([params.detection_threshold, *(params.class_confidence or {}).values()])
+        competes &= activate(head.extra) >= f32(least**2 * (1 - 2**-20))
     elif head.extra is not None and params.profile != "selected_v1":
         scores = activate(head.extra) * scores
         competes &= activate(head.extra) >= threshold
@@ -172,7 +223,7 @@ def strides(head, params):
 def model_box(head, params, y, x, anchor):
     """Two corners and the size, each an (x, y) pair."""
     profile, terms, cell, stride = params.profile, head.box[y, x, anchor], f32([x, y]), strides(head, params)
-    if profile == "yolo_dfl_v1":
+    if profile in ("yolo_dfl_v1", *EIGHT_BINS):
         bins = terms.reshape(4, -1)
         weights = softmax_exp(bins - bins.max(axis=1, keepdims=True))
         total = halving_sum if bins.size == 64 else lambda rows: sum(rows.T)
@@ -180,6 +231,12 @@ def model_box(head, params, y, x, anchor):
     if profile in ("yolo_dfl_v1", "yolo26_v1", "yolov6_v1"):
         point = cell + f32(0.5 if params.cell_offset is None else params.cell_offset)
         low, high = (point - terms[:2]) * stride, (point + terms[2:]) * stride
+        return low, high, high - low
+    if profile in ("scrfd_v1", *EIGHT_BINS):
+        prior = prior_of(head, y, x, anchor)
+        low, high = prior[:2] - terms[:2] * prior[2:], prior[:2] + terms[2:] * prior[2:]
+        if profile == "nanodet_v1":
+            low, high = np.maximum(low, 0), np.minimum(high, f32(params.model_input_size))
         return low, high, high - low
     if profile in ("selected_v1", "decoded_v1"):
         has_corners = profile == "selected_v1" and params.task != "oriented"
@@ -195,6 +252,17 @@ def model_box(head, params, y, x, anchor):
         doubled = f32(2) * (sigmoid(terms) if params.score_activation == "sigmoid" else terms)
         centre = (doubled[:2] - f32(0.5) + cell) * stride
         size = doubled[2:] * doubled[2:] * f32(ANCHORS[profile][head.index][anchor])
+    elif profile == "darknet_v1":
+        fraction = sigmoid(terms[:2]) if params.score_activation == "sigmoid" else terms[:2]
+        centre = ((fraction - f32(0.5)) * f32(params.scale_xy[head.index]) + f32(0.5) + cell) * stride
+        size = exp(terms[2:]) * f32(params.anchors[head.index][anchor])
+    elif profile == "blazeface_v1":
+        centre, size = prior_of(head, y, x, anchor)[:2] + terms[:2], terms[2:]
+    elif profile in DESIGNS:
+        prior = prior_of(head, y, x, anchor)
+        terms = terms[[1, 0, 3, 2]] if profile == "efficientdet_v1" else terms
+        terms = terms * f32([0.1, 0.1, 0.2, 0.2]) if profile == "retinaface_v1" else terms
+        centre, size = terms[:2] * prior[2:] + prior[:2], exp(terms[2:]) * prior[2:]
     elif profile == "yolox_v1":
         centre, size = (cell + terms[:2]) * stride, exp(terms[2:]) * stride
     elif profile == "rcnn_proposals_v1":
@@ -214,6 +282,10 @@ def model_box(head, params, y, x, anchor):
     return centre - size * f32(0.5), centre + size * f32(0.5), size
 
 
+def is_valid_box(low, high, size):
+    return (np.abs([low, high]) <= 2**24).all() and (size > 0).all() and 0.5 <= size[0] * size[1] < 2**31
+
+
 def to_image(params, point):
     pad, factor = way_back(params)
     return np.clip((point.astype(float) - pad) * factor, 0, params.original_image_size)
@@ -221,8 +293,11 @@ def to_image(params, point):
 
 def way_back(params):
     image, model = np.array(params.original_image_size), np.array(params.model_input_size)
-    resize = params.resize or ("stretch" if params.profile in ("ssd_v1", "detr_v1") else "letterbox")
-    content = model if resize == "stretch" else np.maximum(1, np.rint(image * (model / image).min()))
+    usual = dict.fromkeys(["ssd_v1", "detr_v1", "darknet_v1", "efficientdet_v1", *EIGHT_BINS], "stretch")
+    usual |= {"scrfd_v1": "top_left", "yunet_v1": "pad", "retinaface_v1": "pad"}
+    resize = params.resize or usual.get(params.profile, "letterbox")
+    gain = min(*model / image, 1 if resize == "pad" else np.inf)
+    content = model if resize == "stretch" else np.maximum(1, np.rint(image * gain))
     pad = (model - content) // 2 if resize == "letterbox" else 0
     return pad, image / content
 
@@ -239,7 +314,44 @@ def suppressed(rows, row, threshold, is_device):
     return (too_much & (overlap > 0) & (rows[:, 5] == row[5])).any()
 
 
-def keypoints(head, params, y, x):
+def landmarks(head, params, y, x, anchor):
+    """In model pixels."""
+    prior, gain = prior_of(head, y, x, anchor), f32(0.1 if params.profile == "retinaface_v1" else 1)
+    return prior[:2] + head.auxiliary[y, x, anchor].reshape(-1, 2) * gain * prior[2:]
+
+
+def seen_landmarks(params, model):
+    points = np.where(np.isfinite(model), to_image(params, model), 0)
+    return np.column_stack([points, np.ones(len(points))]) * (params.pose_classes != [])
+
+
+def blended(heads, params, order):
+    """MediaPipe's way: the best box that is left takes all that overlap it, and gives their mean."""
+    left, results = [], ([], [], [], [])
+    for negated, index, *place, _label in order:
+        low, high, size = model_box(heads[index], params, *place)
+        if is_valid_box(low, high, size):
+            points = landmarks(heads[index], params, *place) if params.task == "pose" else None
+            row = np.array([*low, *high, np.prod(high.astype(float) - low), 0])
+            left.append((max(-float(negated), 1e-60), row, points, -negated))
+    while left and len(results[0]) < params.max_detections:
+        iou, best = params.nms_iou_threshold, left[0]
+        joins = [one is best or suppressed(best[1][None], one[1], iou, False) for one in left]
+        group, left = ([one for one, join in zip(left, joins, strict=True) if join == n] for n in (1, 0))
+        total = sum(one[0] for one in group)
+        low, high = f32(sum(one[0] * one[1][:4] for one in group) / total).reshape(2, 2)
+        box = [*to_image(params, low), *to_image(params, high) - to_image(params, low)]
+        row = [list(map(lround, box)) if params.mode == "device" else box, best[3], 0]
+        if params.task == "pose":
+            row.append(seen_landmarks(params, sum(f32(one[0] / total) * one[2] for one in group)))
+        for column, value in zip(results, row, strict=False):
+            column.append(value)
+    return results
+
+
+def keypoints(head, params, y, x, anchor):
+    if params.profile in DESIGNS:
+        return seen_landmarks(params, landmarks(head, params, y, x, anchor))
     raw, cell = head.auxiliary[y, x, 0].reshape(params.keypoints, -1), f32([x, y])
     offsets = {"yolo_dfl_v1": cell + f32(2) * raw[:, :2], "yolo26_v1": cell + f32(0.5) + raw[:, :2]}
     offsets["yolox_v1"] = offsets["yolo_dfl_v1"]
@@ -325,7 +437,12 @@ def decode(arrays, params):
     heads, seen = [], []
     for index in range(len(params.heads)):
         heads.append(split_head(arrays, params, index, sum(head.box[..., 0].size for head in heads)))
+    for variant in DESIGNS.get(params.profile, ()):
+        if len(priors := designed_priors(params, variant)) == sum(head.box[..., 0].size for head in heads):
+            heads = [replace(head, priors=priors) for head in heads]
     order = sorted((-score, head.index, *rest) for head in heads for score, *rest in candidates(head, params))
+    if params.profile == "blazeface_v1" and iou not in (None, 1):
+        return blended(heads, params, order)
     boxes, scores, labels, fifth = [], [], [], []
     rows, row_count = np.empty((len(order), 6)), 0
     for negated, index, y, x, anchor, label in order:
@@ -333,10 +450,7 @@ def decode(arrays, params):
             break
         low, high, size = model_box(heads[index], params, y, x, anchor)
         corners, area = [*low.tolist(), *high.tolist()], size[0] * size[1]
-        is_valid = (
-            all(abs(corner) <= 2**24 for corner in corners) and (size > 0).all() and 0.5 <= area < 2**31
-        )
-        if not (-negated > floor_of(params, label) if is_vendors_yolo26 else is_valid):
+        if not (-negated > floor_of(params, label) if is_vendors_yolo26 else is_valid_box(low, high, size)):
             continue
         group = 0 if params.class_agnostic else label
         if params.task == "oriented":
@@ -362,7 +476,7 @@ def decode(arrays, params):
             fifth.append(level_of(lround(area)))
         elif params.task == "pose":
             is_posed = params.pose_classes is None or label in params.pose_classes
-            fifth.append(np.where(is_posed, keypoints(heads[index], params, y, x), 0))
+            fifth.append(np.where(is_posed, keypoints(heads[index], params, y, x, anchor), 0))
         elif params.task == "segmentation":
             logits = mask_logits(arrays, params, heads[index], y, x, anchor)
             fifth.append(mask_bytes(params, logits, low, high))

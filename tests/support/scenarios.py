@@ -18,10 +18,13 @@ class Family:
     anchors: int = 1
     has_extra: bool = False
     combined: tuple[bool, ...] = (False, False, True)
+    scores: int = 0  # the channels of a family that has one class
 
 
 ALL_TASKS = ("detection", "pose", "segmentation", "oriented")
 _ANCHORED = Family((4, 0.5, 1), ("detection", "segmentation"), anchors=3, has_extra=True, combined=(True,))
+_FACES = Family((4, 0.5, 1), ("detection", "pose"), scores=1)
+_GENERAL_TASKS_ONLY = ("decoded_v1", "selected_v1", *reference.DESIGNS)
 FAMILIES = {
     "yolo_dfl_v1": Family((64, 0, 3), ALL_TASKS),
     "yolo26_v1": Family((4, 2, 1.5), ALL_TASKS),
@@ -29,6 +32,14 @@ FAMILIES = {
     "yolov5_v1": _ANCHORED,
     "yolov7_v1": _ANCHORED,
     "yolox_v1": Family((4, 0.5, 1), ("detection", "segmentation_pose"), has_extra=True),
+    "darknet_v1": replace(_ANCHORED, tasks=("detection",)),
+    "nanodet_v1": Family((32, 0, 3)),
+    "picodet_v1": Family((32, 0, 3)),
+    "efficientdet_v1": Family((4, 0, 1)),
+    "scrfd_v1": replace(_FACES, box=(4, 2, 1.5)),
+    "yunet_v1": replace(_FACES, has_extra=True),
+    "retinaface_v1": replace(_FACES, activations=("identity", "softmax"), scores=2),
+    "blazeface_v1": replace(_FACES, box=(4, 12, 8)),
     "decoded_v1": Family((4, 60, 30), ALL_TASKS),
     "selected_v1": Family((4, 60, 40), ALL_TASKS, has_extra=True),
     "ssd_v1": Family((4, 0, 2), activations=("softmax", "sigmoid", "identity"), anchors=3, combined=(False,)),
@@ -39,7 +50,7 @@ CASES = [
     for profile, family in FAMILIES.items()
     for task in family.tasks
     for mode in ("device", "general")
-    if task == "detection" or mode == "general" or profile not in ("decoded_v1", "selected_v1")
+    if task == "detection" or mode == "general" or profile not in _GENERAL_TASKS_ONLY
 ]
 
 
@@ -119,7 +130,34 @@ def _random_roles(rng, profile, classes, activation):
     if has_extra:
         roles["extra_input"] = (1, 0.7, 0.5)
     has_background = profile == "detr_v1" and activation == "softmax"
-    return roles | {"scores_input": (classes + has_background, *scores)}
+    roles["scores_input"] = (family.scores or classes + has_background, *scores)
+    return dict(reversed(roles.items())) if profile in reference.EIGHT_BINS else roles
+
+
+def _designed_cells(rng, profile):
+    """A model whose sides need not suit its strides, and its heads as grids, lists, or one list."""
+    width, height = (int(side) for side in rng.integers(33, 70 if profile == "efficientdet_v1" else 100, 2))
+    variant = rng.choice(reference.DESIGNS[profile])
+    grids = [(-(-height // stride), -(-width // stride), anchors) for stride, anchors in variant.items()]
+    counts = [int(np.prod(grid)) for grid in grids]
+    shapes = [grids, [(1, count, 1) for count in counts], [(1, sum(counts), 1)], [(sum(counts), 1, 1)]]
+    totals = [
+        sum(-(-height // n) * -(-width // n) * one[n] for n in one) for one in reference.DESIGNS[profile]
+    ]
+    return (
+        ((width, height), shapes[rng.integers(4)])
+        if len({*totals}) == len(totals)
+        else _designed_cells(rng, profile)
+    )
+
+
+def _own_priors(rng, profile, levels):
+    if profile == "darknet_v1":
+        anchors, scales = rng.integers(4, 90, (levels, 3, 2)), rng.choice([1, 1.05, 1.2, 2], levels)
+        return {"anchors": anchors.tolist(), "scale_xy": scales.tolist()}
+    if profile == "retinaface_v1" and rng.random() < 0.5:
+        return {"anchors": [(10, 20), (32, 64), (128, 256)]}
+    return {"anchor_scale": rng.choice([3, 4])} if profile == "efficientdet_v1" else {}
 
 
 def _random_heads(rng, cells, roles, hosts, dtypes, is_device):
@@ -151,7 +189,7 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     family, is_device = FAMILIES[profile], mode == "device"
     dtypes = dtypes or (DEVICE_DTYPES if is_device else DTYPES)
     activation, classes = rng.choice(family.activations), int(rng.choice([1, 2, 3, 8, 15, 16, 17, 33, 80]))
-    classes += profile == "ssd_v1"
+    classes = 1 if family.scores else classes + (profile == "ssd_v1")
     model, grids, basis = _random_sizes(rng, task, is_device)
     keypoints = int(rng.integers(1, 18 if is_device else 25))
     is_combined, is_apart = (
@@ -159,8 +197,10 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
         is_device or task == "segmentation_pose" or rng.random() < 0.6,
     )
     per_keypoint = rng.choice([2, 3]) if is_apart and not is_device else 3
+    if family.scores:
+        is_apart, per_keypoint = True, 2
     roles = _random_roles(rng, profile, classes, activation)
-    own = {}
+    own = _own_priors(rng, profile, len(grids))
     if profile == "yolo_dfl_v1" and not is_device and rng.random() < 0.4:
         own = {"bins": int(rng.choice([2, 8, 17])), "cell_offset": rng.choice([0, 0.5])}
         roles["boxes_input"] = (4 * own["bins"], *family.box[1:])
@@ -177,9 +217,13 @@ def random_scenario(rng, profile, task, mode, dtypes=None):
     if "pose" in task and rng.random() < 0.4:
         own["pose_classes"] = [n for n in range(classes) if rng.random() < 0.5]
     hosts = {"scores_input": "boxes_input", "extra_input": "boxes_input"} if is_combined else {}
+    if is_combined and profile in reference.EIGHT_BINS:
+        hosts = {"boxes_input": "scores_input"}
     if not is_apart:
         hosts["auxiliary_input"] = "scores_input"
     cells = [(*grid, family.anchors) for grid in grids]
+    if profile in reference.DESIGNS:
+        model, cells = _designed_cells(rng, profile)
     tensors, chosen, heads = _random_heads(rng, cells, roles, hosts, dtypes, is_device)
     if "segmentation" in task:
         own["mask_basis_input"] = len(tensors)

@@ -48,6 +48,7 @@ class Reading:
     ports: Sequence[Columns] = ()  # the same as whole tensors, where a cell has several anchors
     is_rare: bool = False  # It is taken only if the values speak for it, or if nothing else fits.
     doubt: BoxDecodeError | None = None  # something that values cannot show, and that is not stated
+    needs_objects: bool = False  # It assumes something that only a frame with objects can refute.
     exports: tuple[str, ...] = ()  # the names of those that offer it
     form: Hashable = None  # the first that offers it
     per_cell: int = 0  # for decoded rows: how many each cell of the model has, if they add up to that

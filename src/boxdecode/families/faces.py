@@ -50,7 +50,7 @@ SCRFD = _Face(
 YUNET = _Face(
     Design(
         _yunet,
-        Recipe((), "deltas", Rule.MEAN, cell_offset=0, is_anchor_free=True),
+        Recipe((), "deltas", Rule.MEAN, cell_offset=0),
         {"boxes": 4, "extra": 1, "scores": 1},
         keypoints=5,
     ),
@@ -71,6 +71,4 @@ RETINAFACE = _Face(
     iou=0.4,
     options=("anchors",),
 )
-BLAZEFACE = _Face(
-    Design(_blazeface, Recipe((), "prior_offsets", blends=True, is_anchor_free=True), _ONE_SCORE, 6), iou=0.3
-)
+BLAZEFACE = _Face(Design(_blazeface, Recipe((), "prior_offsets", blends=True), _ONE_SCORE, 6), iou=0.3)

@@ -73,7 +73,7 @@ class Recipe:
     variances: tuple[float, float] = (1, 1)  # factors of the deltas: for the centre, and for the size
     clamp: float = math.inf  # the greatest log of a size over its prior's
     keypoint_rule: KeypointRule = KeypointRule()
-    is_anchor_free: bool = False  # Any priors' sizes are only the unit of its boxes.
+    is_anchor_free: bool = False  # Its boxes are distances, and any priors' sizes are only their unit.
     clips: bool = False  # to the model, before NMS
     blends: bool = False  # NMS gives the mean of the boxes that it would suppress.
     # These replace the family's defaults, where the tensors decide them.

@@ -77,10 +77,14 @@ class Design:
             [head["boxes"].port.grid for head in heads],
             self.variants(params.model_input_size, params),
         )
-        for tiers in variants:
-            shares = by_head(tiers, len(heads))
-            if shares and all(map(anchors_per_cell, shares, grids)):
-                return shares
+        shared = [by_head(tiers, len(heads)) for tiers in variants]
+        fitting = [shares for shares in shared if shares and all(map(anchors_per_cell, shares, grids))]
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            raise checks.refusal(
+                "heads", grids, "two variants have that many priors; give a head for each level"
+            )
         shapes = " or ".join(str([(*tier.grid, len(tier.sizes)) for tier in tiers]) for tiers in variants)
         rule = f"at {params.model_input_size}, {params.profile} has (rows, columns, anchors) of {shapes}"
         raise checks.refusal(

@@ -28,12 +28,16 @@ def _probes(port: Port, pitch: int, channels: Array) -> tuple[Array, Array]:
     layout, storage = port.layout, port.storage
     lane = np.arange(storage.probe_lanes)
     firsts, masks = _windows(layout, distinct(channels), storage.row_lanes)
-    if pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD) and pitch <= storage.row_lanes * storage.size:
+    width = (np.ptp(channels) + 1) * storage.size
+    is_narrow = pitch in (2, 4, 8) and width < pitch and isinstance(layout, Strided)  # as a face's two scores
+    if (
+        is_narrow or pitch in (PROBE_BYTES // ROWS, PROBE_PERIOD)
+    ) and pitch <= storage.row_lanes * storage.size:
         # A cell is one window. Of byte planes, a probe looks at the high one.
         if storage.byte_planes:
             return firsts, masks << BLOCK
         return firsts, (masks[:, None] >> lane % (pitch // storage.size) & 1) @ (1 << lane)
-    is_all_scores = channels.size * storage.size == pitch == (np.ptp(channels) + 1) * storage.size
+    is_all_scores = channels.size * storage.size == pitch == width
     if is_all_scores and (isinstance(layout, Strided) or channels.size == layout.shape[2]):
         return firsts[:1], np.array([(1 << storage.probe_lanes) - 1])
     return firsts[:0], masks[:0]

@@ -55,7 +55,7 @@ class TieredHeads(Form):
         family = FAMILIES[profile]
         return cls(profile, tensors, iou=family.iou, resize=family.resize, scores=scores, **switches)
 
-    @cached_property
+    @property
     def _design(self) -> Design:
         design = FAMILIES[self.profile].prepare
         assert isinstance(design, Design)
@@ -154,4 +154,5 @@ class TieredHeads(Form):
                 self.params | ({"score_activation": ScoreActivation.SOFTMAX} if is_softmax else {}),
                 ports=heads,
                 doubt=self._doubt(request, orders),
+                needs_objects=request.options.anchors is None and "anchors" in FAMILIES[self.profile].options,
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from boxdecode import checks
+from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.matching.advice import advice, ambiguity, with_advice
 from boxdecode.exports.matching.fitting import fitting_readings
@@ -77,6 +78,8 @@ def _check_proof(request: Request, best: Sequence[Verdict]) -> None:
         refusal = BoxDecodeError("export", f"the outputs may be those of {fits}, but {lack}; name the export")
         found = None if is_list or verdict.is_blank else advice(request, Proof.SHOWN)
         raise found.added_to(refusal) if found else refusal
+    if verdict.reading.profile == Profile.DARKNET_V1:  # YOLOv5's wider reach makes any such heads converge.
+        return
     has_no_grid = verdict.reading.kind == Kind.ANCHORS and not verdict.reading.per_cell
     is_last_resort = (verdict.reading.is_rare or has_no_grid) and verdict.proof == Proof.NONE
     if not verdict.is_blank and (found := advice(request, Proof.LIKELY if is_last_resort else Proof.SHOWN)):
@@ -101,7 +104,9 @@ def choose(request: Request, known: Knowledge | None = None, *, must_choose: boo
         raise with_advice(request, strongest_objection(verdicts))
     if not (known and known.progress == Progress.SETTLED):
         _check_proof(request, best)
-    is_telling = any(verdict.sees_objects or verdict.proof == Proof.SHOWN for verdict in best)
+    is_telling = any(
+        one.sees_objects or (one.proof == Proof.SHOWN and not one.reading.needs_objects) for one in best
+    )
     is_blank = all(verdict.is_blank for verdict in best)
     chosen = [verdict.reading for verdict in best]
     if len(best) > 1 and not is_blank and (is_telling or must_choose):

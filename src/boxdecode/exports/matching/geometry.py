@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import IntEnum
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,10 @@ from boxdecode.samples import ENOUGH, correlation, distinct, median, quantile
 # up to 0.6 on a blur that fills the frame. A wrong formula gives about 1, as each box moves with its cell.
 _CONVERGENT, _DIVERGENT = 0.35, 0.75
 _FEW = 3  # anchors, of which one or two may be odd
+_OTHER_SIZE_RULE: dict[str, tuple[str, str]] = {
+    Profile.DARKNET_V1: (Profile.YOLOV5_V1, "YOLOv5"),
+    **dict.fromkeys([Profile.YOLOV5_V1, Profile.YOLOV7_V1], (Profile.DARKNET_V1, "Darknet")),
+}
 
 
 class Proof(IntEnum):
@@ -158,15 +163,54 @@ def _boxes_lie_on_their_cells(trial: Trial) -> Objections:
         yield trial.field("box"), reason
 
 
+def _rival(trial: Trial, profile: str | None = None, **params: Any) -> Decoded:
+    """The sample, read with another profile or other fields of `Params`."""
+    reading = trial.reading
+    changed = replace(reading, profile=profile or reading.profile, params={**reading.params, **params})
+    return Trial(trial.request, changed).decoded
+
+
 def _angles_follow_their_rule(trial: Trial) -> Objections:
     """A box turns about its cell, so under the wrong rule neighbours part."""
     reading = trial.reading
     if reading.kind == Kind.HEADS and "angle" in reading.params and trial.is_a_networks:
         other = "raw" if reading.params["angle"] == "sigmoid" else "sigmoid"
-        rival = Trial(trial.request, replace(reading, params={**reading.params, "angle": other}))
-        (gap, count), (least, _) = (divergence(one.decoded, one.decoded.objects) for one in (trial, rival))
+        both = trial.decoded, _rival(trial, angle=other)
+        (gap, count), (least, _) = (divergence(one, one.objects) for one in both)
         if count >= 2 * _FEW and least < _CONVERGENT and gap > max(1.5 * least, 0.15):
             yield "angle", f"neighbouring cells agree on an object's box only with angle={other!r}"
+
+
+def _priors_have_their_sizes(trial: Trial) -> Objections:
+    """A centre's shift is in its prior's size, so with a wrong size neighbours fall short or overshoot."""
+    if trial.reading.profile != Profile.RETINAFACE_V1 or not trial.is_a_networks:
+        return
+    (gap, count), sides = divergence(trial.decoded, trial.decoded.objects), trial.reading.choices["anchors"]
+    for factor in (1 / 2, 2 / 3, 3 / 2, 2) if count and gap > _CONVERGENT / 2 else ():
+        rival = _rival(trial, anchors=[[max(factor * side, 1) for side in level] for level in sides])
+        if divergence(rival, rival.objects)[0] < min(gap / 2, _CONVERGENT):
+            reason = f"neighbouring cells agree on a face only with other priors than {sides}"
+            yield "anchors", f"{reason}; give the model's own min_sizes"
+
+
+def _size_gap(decoded: Decoded) -> float:
+    """The usual log of the ratio of the sizes that two sure anchors of one cell give. 0 if few do."""
+    count = min(decoded.objects, LEADERS)
+    places, logs = decoded.cells[0][:count], np.log(np.maximum(decoded.sizes[:count], 1e-3))
+    gaps = np.abs(logs[:, None] - logs).max(axis=2)[np.triu((places[:, None] == places).all(axis=2), 1)]
+    return float(median(gaps)) if len(gaps) >= _FEW else 0
+
+
+def _sizes_follow_their_rule(trial: Trial) -> Objections:
+    """Darknet and YOLOv5 have the same heads. Under the wrong rule, a cell's anchors part on a size."""
+    reading = trial.reading
+    if reading.profile not in _OTHER_SIZE_RULE or reading.basis or reading.choices["scores"] != LOGITS:
+        return
+    profile, name = _OTHER_SIZE_RULE[reading.profile]
+    if (gap := _size_gap(trial.decoded)) > 0.1 and 0 < _size_gap(
+        _rival(trial, profile, scale_xy=None)
+    ) < gap / 5:
+        yield trial.field("box"), f"a cell's anchors agree on an object's size only by {name}'s formula"
 
 
 def _neighbours_agree(trial: Trial) -> Objections:
@@ -199,6 +243,8 @@ def _levels_agree(trial: Trial) -> Objections:
             shifts.append(median(decoded.centres[near] - centre, axis=0) / (step - steps[leader]))
     if len(shifts) >= _FEW and median(shifts, axis=0).min() > 0.25:
         yield trial.field("box"), "read so, coarser levels put each object further down and to the right"
+    if len(shifts) >= _FEW and median(shifts, axis=0).max() < -0.25 and decoded.plan.recipe.cell_offset == 0:
+        yield trial.field("box"), "read so, coarser levels put each object further up and to the left"
 
 
 def _selected_boxes_differ(trial: Trial) -> Objections:
@@ -223,9 +269,11 @@ def _keypoints_lie_in_the_frame(trial: Trial) -> Objections:
 RULES: tuple[Callable[[Trial], Objections], ...] = (
     _there_is_background,
     _boxes_are_boxes,
+    _sizes_follow_their_rule,
     _boxes_lie_in_the_frame,
     _boxes_lie_on_their_cells,
     _angles_follow_their_rule,
+    _priors_have_their_sizes,
     _neighbours_agree,
     _levels_agree,
     _selected_boxes_differ,

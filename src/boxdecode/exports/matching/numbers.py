@@ -216,6 +216,27 @@ def _rows_are_as_wide_as_the_model(trial: Trial) -> Objections:
         yield "model_size", f"{reason}; give the (width, height) that the model was fed"
 
 
+def _lists_fold_at_the_models_width(trial: Trial) -> Objections:
+    """Other sizes have as many priors. But in a list, a cell is most like the one that is a row on."""
+    reading, boxes = trial.reading, trial.reading.levels[0]["box"]
+    if not (reading.ports and reading.ports[0]["box"].grid != boxes.grid and trial.is_a_networks):
+        return
+    values, (rows, own), cells = trial.values("box"), boxes.grid, boxes.grid[0] * boxes.grid[1]
+    channels, per_cell = values.T[:: max(values.shape[1] // 4, 1)], len(values) // cells
+
+    def likeness(width: int) -> float:
+        return float(
+            median([correlation(one[width * per_cell :], one[: -width * per_cell]) for one in channels])
+        )
+
+    widths = [width for width in range(max(own // 4, 4), min(4 * own, cells // 4)) if cells % width == 0]
+    if rows >= 4 and own in widths and likeness(best := max(widths, key=likeness)) > likeness(own) + 0.15:
+        reason = (
+            f"got {trial.request.model_size}, but the cells of {trial.field('box')} come in rows of {best}"
+        )
+        yield "model_size", f"{reason}, not {own}; give the (width, height) that the model was fed"
+
+
 def _raw_boxes_are_raw(trial: Trial) -> Objections:
     """A convolution does not know where its cell is, so numbers that count the cells are decoded."""
     boxes = trial.reading.levels[0]["box"]
@@ -255,4 +276,5 @@ RULES: tuple[Callable[[Trial], Objections], ...] = (
     _objectness_is_objectness,
     _classes_are_classes,
     _rows_are_as_wide_as_the_model,
+    _lists_fold_at_the_models_width,
 )
