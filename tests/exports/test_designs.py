@@ -112,7 +112,7 @@ def test_no_other_name_takes_them_and_no_name_gives_no_other_answer(name):
     for export in EXPORTS.keys() - {frame.export}:
         with pytest.raises(bd.BoxDecodeError):
             frame.decode(export=export)
-    if name.startswith(("scrfd", "yunet", "retinaface", "blazeface-short")):
+    if name.startswith(("scrfd", "yunet", "retinaface", "blazeface")):
         assert frame.is_the_answer(frame.decode(export=None))
     else:
         with pytest.raises(bd.BoxDecodeError, match=frame.export):

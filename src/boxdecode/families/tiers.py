@@ -100,7 +100,7 @@ class Design:
         if self.coder.background:
             channels["scores"] = _backwards(channels["scores"])
         priors = np.concatenate([tier.priors(self.coder.cell_offset) for tier in tiers])
-        steps = np.repeat(np.float32([tier.step[0] for tier in tiers]), [tier.anchor_count for tier in tiers])
+        steps = np.concatenate([np.full(tier.anchor_count, tier.step[0], np.float32) for tier in tiers])
         return Level(channels, (1, 1), anchors, checks.frozen(priors), table_steps=checks.frozen(steps))
 
     def __call__(self, params: Params, heads: Sequence[Roles]) -> Recipe:
