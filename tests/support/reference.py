@@ -226,7 +226,7 @@ def model_box(head, params, y, x, anchor):
     if profile in ("yolo_dfl_v1", *EIGHT_BINS):
         bins = terms.reshape(4, -1)
         weights = softmax_exp(bins - bins.max(axis=1, keepdims=True))
-        total = halving_sum if bins.size == 64 else lambda rows: sum(rows.T)
+        total = halving_sum if bins.size == 64 or profile in EIGHT_BINS else lambda rows: sum(rows.T)
         terms = total(weights * np.arange(bins.shape[1], dtype=f32)) / total(weights)
     if profile in ("yolo_dfl_v1", "yolo26_v1", "yolov6_v1"):
         point = cell + f32(0.5 if params.cell_offset is None else params.cell_offset)

@@ -55,16 +55,16 @@ def _from_distances(head: HeadState, site: Site, distances: Vector) -> None:
 
 
 @inline
-def _softmax_means(logits: Vector) -> Vector:
-    tops = transpose(repeat(fold_max(logits, DFL_BINS), DFL_BINS), DFL_BINS)
+def _softmax_means(logits: Vector, count: int) -> Vector:
+    tops = transpose(repeat(fold_max(logits, count), count), count)
     weights = exp_lanes(logits - tops)
-    bins = weights.constants(list(range(DFL_BINS)) * 4)
-    return fold_sum(weights * bins, DFL_BINS) / fold_sum(weights, DFL_BINS)
+    bins = weights.constants(list(range(count)) * 4)
+    return fold_sum(weights * bins, count) / fold_sum(weights, count)
 
 
 @kernel
 def distributions(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    _from_distances(head, site, _softmax_means(load(terms, 0, 64)))
+    _from_distances(head, site, _softmax_means(load(terms, 0, 64), DFL_BINS))
 
 
 @fused
@@ -72,8 +72,9 @@ def _bin_of_each_side(terms: Span[F32], index: int, bins: int) -> Vector:
     return vector_of(terms[index], terms[bins + index], terms[2 * bins + index], terms[3 * bins + index])
 
 
-@fused
-def _means_of_any_length(terms: Span[F32], bins: int) -> Vector:
+@kernel
+def distributions_of_any_length(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    bins = head.boxes.count // 4
     tops = _bin_of_each_side(terms, 0, bins)
     for index in range(1, bins):
         tops = larger(_bin_of_each_side(terms, index, bins), tops)
@@ -81,12 +82,7 @@ def _means_of_any_length(terms: Span[F32], bins: int) -> Vector:
     for index in range(bins):
         weights = exp_lanes(_bin_of_each_side(terms, index, bins) - tops)
         moments, sums = moments + weights * convert(index, np.float32), sums + weights
-    return moments / sums
-
-
-@kernel
-def distributions_of_any_length(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    _from_distances(head, site, _means_of_any_length(terms, head.boxes.count // 4))
+    _from_distances(head, site, moments / sums)
 
 
 @kernel
@@ -171,7 +167,8 @@ def prior_distances(head: HeadState, site: Site, terms: Span[F32]) -> None:
 
 @kernel
 def prior_distributions(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    _around_prior(head, site, _means_of_any_length(terms, head.boxes.count // 4))
+    """Of 8 bins a side."""
+    _around_prior(head, site, _softmax_means(load(terms, 0, 32), 8))
 
 
 @kernel
