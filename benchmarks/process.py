@@ -15,7 +15,7 @@ import boxdecode as bd
 from benchmarks.frames import Frame
 from benchmarks.race import microseconds
 from benchmarks.sweep import resized
-from boxdecode.sources.onnx_model import OnnxModel
+from boxdecode.sources.model_files import ModelFile
 from tests.support.boxes import BOX_SETS
 from tests.support.shared import ROOT, capture, heads_of, shared_path
 
@@ -36,7 +36,7 @@ def _photos():
         for name, *flags in [("yolov8n_384x640",), ("yolo26n-seg_end2end", "--evaluation", "--format=coco")]:
             path = shared_path(f"models/{name}.onnx")
             one, many = (min(_seconds("run", path, *flags, *paths[:n]) for _ in range(3)) for n in (1, 41))
-            model = OnnxModel(path)
+            model = ModelFile(path)
             alone = microseconds({name: partial(model.sample_outputs, model.fixed_size)})[name]
             yield f"run {name}", f"{(many - one) * 25:.0f} ms a photo; the model alone {alone / 1000:.0f} ms"
 

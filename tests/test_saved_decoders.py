@@ -16,7 +16,7 @@ from boxdecode.exports.part import Part
 from boxdecode.sources.description_text import as_toml
 from boxdecode.sources.descriptions import Description
 from boxdecode.sources.layout_files import DevicePorts
-from boxdecode.sources.onnx_model import OnnxModel
+from boxdecode.sources.model_files import ModelFile
 from tests.support.forms import MODEL, dense_forms, example, list_forms
 from tests.support.scenarios import CASES, random_scenario
 from tests.support.shared import ROOT, capture, heads_of, shared_path
@@ -111,7 +111,7 @@ def test_anchors_on_an_axis_of_their_own_and_an_ignored_output():
     "name", ["yolo11n-pose", "yolo26n-seg_end2end", "yolov8n_384x640", "yolox_nano", "yolov8n-obb-tuned"]
 )
 def test_onnx_models(name):
-    model = OnnxModel(shared_path(f"models/{name}.onnx"))
+    model = ModelFile(shared_path(f"models/{name}.onnx"))
     decoder = bd.Decoder.from_onnx(model, confidence=0)
     assert reloaded(decoder, list(model.sample_outputs(decoder.model_size, 1).values()))[1]
 

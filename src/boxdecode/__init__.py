@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxdecode.cutting.cutter import cut as cut
     from boxdecode.decoder.decoder import Decoder as Decoder
     from boxdecode.detector.detector import Detector as Detector
     from boxdecode.engine.context import ExecutionContext as ExecutionContext
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `boxdecode --help` does not wait for NumPy.
 _MODULES = {
     "engine.context": ["ExecutionContext"],
+    "cutting.cutter": ["cut"],
     "decoder.decoder": ["Decoder"],
     "results.detections": ["Detection", "Detections"],
     "results.drawing": ["draw"],

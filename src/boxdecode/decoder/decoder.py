@@ -17,7 +17,7 @@ from boxdecode.options import COCO, Key, Keywords, Options, checked_options
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.results.names import frozen_names
-from boxdecode.sources.onnx_model import OnnxModel
+from boxdecode.sources.model_files import ModelFile
 from boxdecode.tensors.arrays import as_array
 from boxdecode.transform import Transform, checked_transform
 
@@ -100,7 +100,11 @@ class Decoder:
         Example:
             found = Decoder.from_onnx("yolo11n.onnx")(outputs, image=frame)
         """
-        onnx = model if isinstance(model, OnnxModel) else OnnxModel(model)
+        onnx = model if isinstance(model, ModelFile) else ModelFile(model)
+        if onnx.description is not None:  # `cut` has proved it, so there is nothing to learn.
+            from boxdecode.decoder.embedded import embedded_decoder
+
+            return embedded_decoder(onnx, {**options, "model_size": model_size})
         checked = onnx.complete(checked_options({**options, "model_size": model_size}))
         refusals = []
         for white in (0, 1, 255):  # Black may prove nothing, and the range of the pixels is not known.
