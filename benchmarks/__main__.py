@@ -10,6 +10,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
 import cv2
 
 from benchmarks import (
+    designs,
     exports,
     families,
     forms,
@@ -34,6 +35,7 @@ SUITES = {
     "forms": forms.forms,
     "calls": exports.calls,
     "families": families.families,
+    "designs": designs.designs,
     "rcnn": suppression.rcnn,
     "nms": suppression.nms,
     "merge": results.merging,

@@ -32,7 +32,8 @@ class Kernel(NamedTuple):
 
 
 _FORMULAS = """distributions distributions_of_any_length distances anchor_multiples deltas
-centre_and_size corners corner_and_size centre_and_size_logits"""
+centre_and_size corners corner_and_size centre_and_size_logits
+prior_distances prior_distributions prior_offsets cell_fractions"""
 KERNELS = {
     "bind": Kernel("bind", is_entry=True, holds_gil=True),
     "select": Kernel("select", is_entry=True),
@@ -45,6 +46,8 @@ KERNELS = {
     "orient": Kernel("rotations"),
     "fit_level": Kernel("quotas"),
     "publish_keypoints": Kernel("keypoints", is_entry=True),
+    "blend": Kernel("blending"),
+    "blend_keypoints": Kernel("blending", is_entry=True),
     **dict.fromkeys(["publish_masks", "measure_crops", "fill_crops"], Kernel("masks", is_entry=True)),
     "fill": Kernel("mask_logits", variants=_SUMMED),
     "paint": Kernel("upsample", is_entry=True),

@@ -42,6 +42,7 @@ class Transform:
         image, model = checks.size("image_size", image_size), checks.size("model_size", model_size)
         resize = checks.choice("resize", resize, Resize)
         gain = min(model[0] / image[0], model[1] / image[1])
+        gain = min(gain, 1) if resize == Resize.PAD else gain
         content = max(1, round(image[0] * gain)), max(1, round(image[1] * gain))
         offset = 0, 0
         if resize == Resize.STRETCH:

@@ -52,6 +52,7 @@ _SYNTAXES: dict[str, Any] = {
     "WxH": size,
     "IOU|none": lambda text: text if text in ("auto", "none") else float(text),
     "CLASS,CLASS": lambda text: [id_or_name(part.strip()) for part in text.split(",")],
+    "NUMBER,NUMBER": lambda text: [float(part) for part in text.split(",")],
     "CLASS=SCORE": _class_confidence,
     "FILE|coco": _labels,
     "NPY": FILE,

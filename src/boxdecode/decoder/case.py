@@ -89,7 +89,7 @@ class Case:
         return found if _agree(results) and not has_objects else None
 
 
-def pixels_of(name: str, stated: Any) -> str | None:
+def pixels_of(name: str, stated: Any) -> Any:
     """For the export of that name, among those that the option `export` means."""
     return next(export.pixels for export in exports_meant(stated) if export.name == name)
 

@@ -23,7 +23,7 @@ _COCO_IDS = {
     (91, True): coco.CATEGORY_IDS,
 }
 # Selected rows do not show their class count. These publishers keep to one for COCO.
-_COCO_COUNTS = {"ultralytics": 80, "yolov7": 80, "yolonas": 80, "ssd": 90}
+_COCO_COUNTS = {"ultralytics": 80, "yolov7": 80, "yolonas": 80, "ssd": 90, "efficientdet": 90}
 
 
 def _coco_names(plan: Plan, count: int | None) -> dict[int, str]:

@@ -11,7 +11,7 @@ from boxdecode.checks import Array, Size
 from boxdecode.decoder.decoder import Decoder
 from boxdecode.detector.feeding import fed_options, usual_pixels
 from boxdecode.detector.tiles import tile_corners
-from boxdecode.exports.catalog import published_pixels
+from boxdecode.exports.catalog import published_fill, published_pixels
 from boxdecode.images.pictures import as_pixels, checked_color_order
 from boxdecode.images.preprocessor import Preprocessor
 from boxdecode.options import Key, Keywords
@@ -97,6 +97,7 @@ class Detector:
             quantization=self._quantization,
             color_order="rgb",
             resize=str(params.resize),
+            fill=published_fill(self.decoder.export, self._export_option),
             channels=model.channels,
         )
 

@@ -21,10 +21,10 @@ def fed_options(model: OnnxModel, options: dict[str, Any]) -> dict[str, Any]:
     return options | {"model_size": size} | ({"image_pixels": False} if model.takes_size else {})
 
 
-def usual_pixels(model: OnnxModel, published: str | None, quantization: Any) -> str:
+def usual_pixels(model: OnnxModel, published: Any, quantization: Any) -> Any:
     """What to feed when the user does not say. `published` is the export's convention, if it has one."""
     if model.dtype == np.uint8 and quantization is None:
-        return "bgr" if published == "bgr" else "raw"
+        return "bgr" if published and "bgr" in published else "raw"
     advice = f"say what values this model takes: {', '.join(PIXELS)}, or (mean, deviation)"
     if published is None:
         raise BoxDecodeError("pixels", advice)

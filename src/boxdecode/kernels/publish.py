@@ -38,5 +38,5 @@ def publish_count(job: Job, count: int) -> None:
     for index in range(len(job.outputs) if job.clears_tails else 0):
         if index != COUNT:
             data = job.outputs[index].data
-            used = len(data) // len(job.kept) * count
+            used = len(data) // job.capacity * count
             fill_bytes(data, used, len(data) - used, 0)

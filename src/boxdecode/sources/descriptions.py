@@ -5,10 +5,8 @@ from dataclasses import dataclass, fields, replace
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from boxdecode import checks
-from boxdecode.conventions import PIXELS
+from boxdecode.conventions import checked_pixels
 from boxdecode.enums import Mode
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.declared_outputs import VARYING, Declared, RuntimePorts
@@ -32,23 +30,6 @@ _RUNTIME_KEYS = ("outputs", "outputs_in_order", "lists_by_class")
 _MOST_AXES = 8
 
 
-def _checked_pixels(pixels: Any) -> Any:
-    """A name; or a mean and a deviation, and maybe the order of the colours."""
-    if isinstance(pixels, str):
-        return checks.choice("pixels", pixels, PIXELS)
-    what = f'one of {", ".join(PIXELS)}; or a mean, a deviation, and maybe "rgb" or "bgr"'
-    parts = checks.items("pixels", pixels, what)
-    if len(parts) not in (2, 3):
-        raise checks.refusal("pixels", pixels, f"give {what}")
-    statistics = [
-        checks.number("pixels", part)
-        if np.isscalar(part)
-        else tuple(checks.number("pixels", one) for one in checks.items("pixels", part, what))
-        for part in parts[:2]
-    ]
-    return *statistics, *(checks.choice("pixels", order, ("rgb", "bgr")) for order in parts[2:])
-
-
 @dataclass(frozen=True)
 class Description:
     """Its `params` are judged when they are planned."""
@@ -62,7 +43,7 @@ class Description:
 
     def fed(self, pixels: Any) -> "Description":
         """With what the model is fed, if that is given."""
-        return self if pixels is None else replace(self, pixels=_checked_pixels(pixels))
+        return self if pixels is None else replace(self, pixels=checked_pixels(pixels))
 
 
 def _output_shape(field: str, value: Any) -> tuple[int, ...]:
