@@ -16,6 +16,7 @@ from boxdecode.compiler.vectors import (
     larger,
     load,
     repeat,
+    smaller,
     splat,
     transpose,
     vector_of,
@@ -54,16 +55,16 @@ def _from_distances(head: HeadState, site: Site, distances: Vector) -> None:
 
 
 @inline
-def _softmax_means(logits: Vector) -> Vector:
-    tops = transpose(repeat(fold_max(logits, DFL_BINS), DFL_BINS), DFL_BINS)
+def _softmax_means(logits: Vector, count: int) -> Vector:
+    tops = transpose(repeat(fold_max(logits, count), count), count)
     weights = exp_lanes(logits - tops)
-    bins = weights.constants(list(range(DFL_BINS)) * 4)
-    return fold_sum(weights * bins, DFL_BINS) / fold_sum(weights, DFL_BINS)
+    bins = weights.constants(list(range(count)) * 4)
+    return fold_sum(weights * bins, count) / fold_sum(weights, count)
 
 
 @kernel
 def distributions(head: HeadState, site: Site, terms: Span[F32]) -> None:
-    _from_distances(head, site, _softmax_means(load(terms, 0, 64)))
+    _from_distances(head, site, _softmax_means(load(terms, 0, 64), DFL_BINS))
 
 
 @fused
@@ -97,6 +98,18 @@ def anchor_multiples(head: HeadState, site: Site, terms: Span[F32]) -> None:
     y = (terms[1] - HALF + convert(site.y, np.float32)) * head.y_stride
     width = terms[2] * terms[2] * head.priors[2 * site.anchor]
     _from_centre(site, x, y, width, terms[3] * terms[3] * head.priors[2 * site.anchor + 1])
+
+
+@kernel
+def cell_fractions(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    """Darknet's: where in its cell the centre is, and the log of a factor for the anchor's size."""
+    for index in range(2):
+        fraction = sigmoid(terms[index]) if head.is_sigmoid else terms[index]
+        terms[index] = (fraction - HALF) * head.cell_scale + HALF
+    x = (terms[0] + convert(site.x, np.float32)) * head.x_stride
+    y = (terms[1] + convert(site.y, np.float32)) * head.y_stride
+    width = math.exp(terms[2]) * head.priors[2 * site.anchor]
+    _from_centre(site, x, y, width, math.exp(terms[3]) * head.priors[2 * site.anchor + 1])
 
 
 @kernel
@@ -135,3 +148,31 @@ def deltas(head: HeadState, site: Site, terms: Span[F32]) -> None:
     terms[2] = math.exp(head.clamp if across > head.clamp else across) * width
     terms[3] = math.exp(head.clamp if down > head.clamp else down) * height
     centre_and_size(head, site, terms)
+
+
+@fused
+def _around_prior(head: HeadState, site: Site, distances: Vector) -> None:
+    """The distances are in the prior's size, and that is in pixels. NaN stays NaN."""
+    x, y, width, height = prior_of(head, site)
+    left = larger(head.near_edge, x - distances[0] * width)
+    top = larger(head.near_edge, y - distances[1] * height)
+    right = smaller(head.right_edge, x + distances[2] * width)
+    _from_corners(site, left, top, right, smaller(head.bottom_edge, y + distances[3] * height))
+
+
+@kernel
+def prior_distances(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    _around_prior(head, site, terms)
+
+
+@kernel
+def prior_distributions(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    """Of 8 bins a side."""
+    _around_prior(head, site, _softmax_means(load(terms, 0, 32), 8))
+
+
+@kernel
+def prior_offsets(head: HeadState, site: Site, terms: Span[F32]) -> None:
+    """A shift of the prior's centre, and a size, in pixels."""
+    x, y, _, _ = prior_of(head, site)
+    _from_centre(site, x + terms[0], y + terms[1], terms[2], terms[3])
