@@ -10,6 +10,8 @@ from boxdecode.abi.job import LEVELS
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import CAPACITY_LIMIT, QUOTA_LIMIT
+from boxdecode.tensors.arrays import as_array
+from boxdecode.tensors.dtypes import checked_dtype
 from boxdecode.tensors.packing import as_bytes
 
 _KEYPOINTS, _MASK = 17, (160, 160)
@@ -258,3 +260,91 @@ def decode_oriented(payload: Any, capacity: int | None = None) -> tuple[Array, .
     if not (np.isfinite(xywhr).all() and np.isfinite(scores).all()) or (class_ids < 0).any():
         raise _malformed("a record is not finite, or has a negative class")
     return xywhr, scores, class_ids, np.array([count], np.int32)
+
+
+_FEATURES_MAGIC = 0x31565046
+_VALUE_DTYPES = {1: "int8", 2: "bfloat16", 3: "float32"}  # by their codes
+_FEATURES_HEADER = np.dtype(
+    [
+        ("magic", "<u4"),
+        *[(name, "<u2") for name in ("version", "size")],
+        *[(name, "<u4") for name in ("total", "count", "capacity")],
+        ("length", "<u2"),
+        ("dtypes", "u1", 3),
+        ("layout", "u1"),
+        ("flags", "<u2"),
+        ("sections", "<u4", (3, 2)),  # the offset and stride of points, scores and descriptors
+        ("reserved", "<u4", 4),
+    ]
+)
+
+
+def encode_features(outputs: Sequence[Array], dtype: Any = "float32") -> bytes:
+    """The payload `FEATURE_POINTS_V1`, from the outputs of `superpoint_v1`.
+
+    Args:
+        outputs: points (K, 2), scores (K,), descriptors (K, D) and count (1,), as `execute` fills them.
+        dtype: of the descriptors: float32 or bfloat16. Descriptors that are int8 already stay as they are.
+
+    Example:
+        payload = encode_features(outputs, "bfloat16")
+    """
+    what = "the outputs of execute(): points, scores, descriptors, count"
+    *arrays, counted = (as_array("outputs", one) for one in checks.items("outputs", outputs, what, 4))
+    shapes, capacity, length = [one.shape for one in (*arrays, counted)], arrays[1].size, arrays[2].shape[-1:]
+    if shapes != [(capacity, 2), (capacity,), (capacity, *length), (1,)] or not 0 < sum(length) < 2**16:
+        raise checks.refusal("outputs", shapes, f"give {what}")
+    count = checks.whole("count", counted[0], 0, capacity)
+    stored = (
+        arrays[2].dtype
+        if arrays[2].dtype == np.int8
+        else checked_dtype("dtype", dtype, ("float32", "bfloat16"))
+    )
+    header, body = np.zeros((), _FEATURES_HEADER), b""
+    for index, (array, kind) in enumerate(zip(arrays, (np.float32, np.float32, stored), strict=True)):
+        section = np.zeros(array.shape, kind)
+        section[:count] = array[:count]
+        header["sections"][index] = header.nbytes + len(body), section[:1].nbytes
+        body += section.tobytes()
+    header["magic"], header["version"], header["size"], header["layout"] = (
+        _FEATURES_MAGIC,
+        1,
+        header.nbytes,
+        1,
+    )
+    header["total"], header["count"], header["capacity"] = header.nbytes + len(body), count, capacity
+    header["length"], header["dtypes"] = (
+        length[0],
+        (3, 3, 1 + list(_VALUE_DTYPES.values()).index(stored.name)),
+    )
+    return header.tobytes() + body
+
+
+def decode_features(payload: Any) -> tuple[Array, ...]:
+    """Points (K, 2), scores, descriptors (K, D) in the payload's dtype, and count, from `FEATURE_POINTS_V1`.
+
+    Example:
+        xy, scores, descriptors, (count,) = decode_features(payload)
+    """
+    data, size = as_bytes("payload", payload), _FEATURES_HEADER.itemsize
+    header = data[:size].view(_FEATURES_HEADER)[0] if data.size >= size else np.zeros((), _FEATURES_HEADER)
+    *codes, code = header["dtypes"].tolist()
+    marks = [header["magic"], header["version"], header["layout"], *codes]
+    if marks != [_FEATURES_MAGIC, 1, 1, 3, 3] or code not in _VALUE_DTYPES or not header["length"]:
+        raise _malformed("its header is not that of feature points")
+    if not size <= (end := int(header["size"])) <= (total := int(header["total"])) <= data.size:
+        raise _malformed(f"got {data.size:,} bytes, but its header gives {total:,}, and {end} of its own")
+    capacity = checks.whole("payload.capacity", header["capacity"], 0, CAPACITY_LIMIT)
+    count, arrays = checks.whole("payload.count", header["count"], 0, capacity), {}
+    widths, dtypes = (2, 1, int(header["length"])), ("float32", "float32", _VALUE_DTYPES[code])
+    for (offset, stride), index in sorted(zip(header["sections"].tolist(), range(3), strict=True)):
+        dtype = checked_dtype("payload", dtypes[index])
+        start, row = end, widths[index] * dtype.itemsize
+        end = offset + ((capacity - 1) * stride + row if capacity else 0)
+        if offset < start or end > total or (capacity and stride < row):
+            raise _malformed("its arrays overlap, or pass its end")
+        arrays[index] = np.zeros((capacity, widths[index]), dtype)
+        arrays[index].view(np.uint8)[:count] = np.ndarray((count, row), np.uint8, data, offset, (stride, 1))
+    if not (np.isfinite(arrays[0]).all() and np.isfinite(arrays[1]).all()):
+        raise _malformed("a point or a score is not finite")
+    return arrays[0], arrays[1][:, 0], arrays[2], np.array([count], np.int32)

@@ -61,6 +61,7 @@ class Gate(ctypes.Structure):
     least_lead: F32
     scores: Span[F32]  # by raw element, if there are at most 65,536
     is_sigmoid: bool
+    quota: int  # Only this many of the best are listed; 0 for all. Not under a softmax.
 
 
 ROWS = 8

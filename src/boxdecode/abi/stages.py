@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 
+from boxdecode.abi.job import Queue
 from boxdecode.abi.scanning import Field
 from boxdecode.abi.spans import F32, I32, U8, Span, struct
 
@@ -41,6 +42,52 @@ class Quotas(ctypes.Structure):
     areas: Span[F32]  # the least of each pyramid level but the first
     counts: Span[I32]
     quota: int
+
+
+@struct
+class ClassReader(ctypes.Structure):
+    """For a sieve: fields that take a class in the place of an anchor."""
+
+    fields: Span[Field]  # by head
+    values: Span[F32]
+
+
+CELL = 8  # the side of a SuperPoint cell, in pixels
+POINT_LANES = 16  # One vector holds a row of a point's window.
+POINTS, DESCRIPTORS = 0, 2  # outputs, in the places of boxes and class ids
+
+
+BAND_CELLS = 32
+
+
+@struct
+class Band(ctypes.Structure):
+    """Reads cells in order. From planes it loads a run at a time, or their lines would evict each other."""
+
+    run: Field  # one channel, given as the anchor, of neighbouring cells; empty without planes
+    values: Span[F32]  # `BAND_CELLS` for each channel, and zeros up to a whole vector of channels
+    y: int  # of the run that is loaded, or -1
+    x: int
+
+
+@struct
+class PointSearch(ctypes.Structure):
+    """SuperPoint's scratch."""
+
+    columns: int
+    rows: int
+    radius: int
+    border: int
+    map: Span[F32]  # the scores of pixels that are still open, with a margin of `radius`; otherwise 0 or less
+    pitch: int
+    queue: Queue
+    slots: Span[I32]  # by cell: where its descriptor is among `cells`
+    cells: Span[F32]  # each padded with zeros to whole vectors
+    gains: Span[F32]  # what gives each of those a length of 1
+    blend: Span[F32]
+    row: Span[F32]  # one cell's logits
+    logits: Band
+    descriptors: Band
 
 
 @struct

@@ -50,6 +50,7 @@ class Case:
     )  # of the output that holds the finest boxes, unless it has rows that are not in use
     tensors: Sequence[tuple[tuple[int, ...], Any] | None] = ()  # one frame's shapes and dtypes
     blank: Hashable = None  # the fingerprint of a blank sample
+    pixels: Any = None  # its form's, where they are not its export's
 
     @property
     def pool(self) -> WorkerPool:
@@ -89,16 +90,17 @@ class Case:
         return found if _agree(results) and not has_objects else None
 
 
-def pixels_of(name: str, stated: Any) -> str | None:
-    """For the export of that name, among those that the option `export` means."""
-    return next(export.pixels for export in exports_meant(stated) if export.name == name)
+def pixels_of(case: Case, stated: Any) -> Any:
+    """`stated` is the option `export`."""
+    return case.pixels or next(one.pixels for one in exports_meant(stated) if one.name == case.export)
 
 
 def kept_settings(params: Params) -> dict[str, Any]:
     """What a plan keeps, by the decoder's keywords."""
     usual = ("confidence", "iou", "max_detections", "multi_label", "class_agnostic", "resize", "mode")
     settings = {name: getattr(params, TWINS[name]) for name in usual}
-    optional = {name: getattr(params, name) for name in (*CLASS_OPTIONS, "mask_threshold")}
+    own = ("mask_threshold", "candidates_per_level", "nms_radius", "border")
+    optional = {name: getattr(params, name) for name in (*CLASS_OPTIONS, *own)}
     optional["rcnn_per_level_topk"] = params.rcnn_per_level_topk or None
     return settings | {name: value for name, value in optional.items() if value is not None}
 
@@ -159,6 +161,7 @@ def _new_case(choice: Choice, earlier: Case | None) -> Case:
     tensors = [(one.array.shape, one.array.dtype) if one else None for one in choice.request.given]
     summary = _summary(readings, plan)
     case = Case(pools, watchers, choice.progress, readings[0].export, summary, is_of_heads, index, tensors)
+    case = replace(case, pixels=getattr(readings[0].form, "pixels", None))
     if case.progress != Progress.BLANK:
         return case
     arrays = choice.request.arrays
@@ -190,8 +193,7 @@ def _check_same_model(request: Request, first: WorkerPool) -> None:
 def _check_same_strides(case: Case, first: Case) -> None:
     """Raw heads of the wrong size would pass every other test, since all their boxes grow alike."""
     ours, planned = case.pool.plan, first.pool.plan
-    strides = [[level.strides for level in plan.recipe.levels] for plan in (ours, planned)]
-    if case.is_of_heads and strides[0] != strides[1]:
+    if case.is_of_heads and ours.recipe.levels[0].strides != planned.recipe.levels[0].strides:
         reason = f"got {ours.params.model_input_size}, but these heads are not this model's at that size"
         raise BoxDecodeError("model_size", f"{reason}; give the (width, height) that it was fed")
 

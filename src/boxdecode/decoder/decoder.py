@@ -8,6 +8,8 @@ from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.decoder.case import Case, pixels_of, read_case
 from boxdecode.decoder.pool import WorkerPool
+from boxdecode.decoder.second_stage import PROPOSALS, with_proposals, with_stand_in
+from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.matching.choose import Progress
 from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
@@ -80,6 +82,8 @@ class Decoder:
             decoder = Decoder.from_outputs(outputs, (640, 640), export="rknn", confidence=0.4)
         """
         checked, tensors = checked_options({**options, "model_size": model_size}), keyed(outputs)
+        if checked.export == "roi_heads":
+            tensors, checked = with_stand_in(tensors, checked)
         return cls(checked, list(tensors), tensors, takes_lists=list(tensors) == list(range(len(tensors))))
 
     @classmethod
@@ -197,8 +201,17 @@ class Decoder:
         image_size: Size | None = None,
         transform: Transform | None = None,
         model_size: Size | None = None,
+        proposals: Any = None,
     ) -> Detections:
-        """Decode one frame. Give the original image, its (width, height), or the transform that fitted it."""
+        """Decode one frame. Give the original image, its (width, height), or the transform that fitted it.
+
+        `roi_heads` also takes the `proposals` that it was run on: (rows, 4) corners in the model's pixels.
+        `superpoint` returns `Features`.
+        """
+        if proposals is not None:
+            if not self._is_second_stage:
+                raise BoxDecodeError(PROPOSALS, 'they are for export="roi_heads", so leave them out')
+            outputs = with_proposals(outputs, proposals, self._keys)
         if image is not None:
             if image_size is not None:
                 raise BoxDecodeError("image_size", "got an image as well; give only one of them")
@@ -281,7 +294,7 @@ class Decoder:
     @property
     def pixels(self) -> Any:
         """The values and colour order that the model is fed, such as "unit" or "bgr"; None if unknown."""
-        return pixels_of(self.export, self._options.export)
+        return pixels_of(self._first_case(), self._options.export)
 
     def _first_case(self) -> Case:
         if self._first is None:
@@ -299,6 +312,17 @@ class Decoder:
             raise checks.refusal("model_size", size, f"the model's input is {self._options.model_size}")
         return size
 
+    @property
+    def _is_second_stage(self) -> bool:
+        return self._first is not None and self._first.pool.plan.params.profile == Profile.ROI_HEADS_V1
+
+    def _check_for_proposals(self, count: int) -> None:
+        """For a call with that many tensors, which are not the decoder's."""
+        if self._is_second_stage and count == len(self._keys) - 1:
+            raise BoxDecodeError(
+                PROPOSALS, "give those that the second stage was run on, in the model's pixels"
+            )
+
     def _in_order(self, outputs: Any) -> tuple[Any, ...]:
         is_mapping = type(outputs) is dict or isinstance(outputs, Mapping)
         if is_mapping:
@@ -310,11 +334,13 @@ class Decoder:
         if self._takes_lists and not is_mapping:
             return tuple(tensors.values())
         if not tensors.keys() >= set(self._keys):
+            self._check_for_proposals(len(tensors))
             raise checks.refusal("outputs", list(tensors), f"give the outputs {list(self._keys)}")
         return tuple([tensors[key] for key in self._keys])
 
     def _as_arrays(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         if len(tensors) != len(self._keys):
+            self._check_for_proposals(len(tensors))
             raise BoxDecodeError("outputs", f"got {len(tensors)} tensors; give the model's {len(self._keys)}")
         pairs = zip(self._fields, tensors, strict=True)
         return tuple([as_array(field, tensor) if field else None for field, tensor in pairs])

@@ -28,4 +28,4 @@ def describe(case: Case, options: Options, keys: Sequence[Key], *, takes_lists: 
         raise BoxDecodeError(name, f"the frames so far fit more than one reading; {mend}")
     ports = runtime_ports(request, readings[0], keys, takes_lists)
     description = Description(params, ports, case.export, setup.names, setup.is_in_image_pixels)
-    return description.fed(pixels_of(case.export, options.export))
+    return description.fed(pixels_of(case, options.export))

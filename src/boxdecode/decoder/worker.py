@@ -1,6 +1,6 @@
 """An engine with output buffers of its own, which it copies into `Detections`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,21 +10,26 @@ import numpy as np
 
 from boxdecode.abi.binding import Fault
 from boxdecode.abi.job import BOXES, CLASS_IDS, SCORES, TASK_OUTPUTS, Suspicion
-from boxdecode.checks import Size
+from boxdecode.checks import Array, Size
 from boxdecode.engine.runner import Engine
 from boxdecode.engine.wiring import Slot, Wiring
-from boxdecode.enums import ScoreActivation
+from boxdecode.enums import Profile, ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.intake import Ending, Intake
 from boxdecode.exports.matching.numbers import SURELY_PIXELS
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
+from boxdecode.results.features import Features
 from boxdecode.results.names import frozen_names
 from boxdecode.tensors.quantization import PROBABILITY_LIMIT
 from boxdecode.transform import Transform
 
 _SAME_BYTES = int(Fault.SAME_BYTES)
 _unmoved = lru_cache(Transform)
+
+
+def _features(xy: Array, scores: Array, descriptors: Array, image_size: Size, *_of_boxes: Any) -> Any:
+    return Features(xy, scores, descriptors, image_size)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ class Worker(Engine):
     def __init__(self, setup: Setup) -> None:
         plan, wiring = setup.plan, setup.wiring
         params, (boxes, *common) = plan.params, plan.outputs[:TASK_OUTPUTS]
-        specs = [replace(boxes, dtype=np.dtype(np.float32)), *common, *(task.buffer for task in plan.tasks)]
+        columns = [task.buffer for task in plan.tasks if task.name]
+        specs = [replace(boxes, dtype=np.dtype(np.float32)), *common, *columns]
         super().__init__(plan, replace(wiring, outputs=[Slot.like("results", spec) for spec in specs]))
         self._buffers = tuple(np.empty(spec.shape, spec.dtype) for spec in specs)
         self._names, self._num_classes = frozen_names(setup.names), setup.num_classes
@@ -61,10 +67,14 @@ class Worker(Engine):
             self.job.probability_limit = PROBABILITY_LIMIT
         if params.normalized:
             self.job.coordinate_limit = SURELY_PIXELS * params.model_input_size[0]
-        self._collectors = [
-            (task.name, task.collector(mount, self._buffers[mount.output]))
-            for task, mount in zip(plan.tasks, self.mounts, strict=True)
-        ]
+        self._collectors = []
+        for task, mount in zip(plan.tasks, self.mounts, strict=True):
+            if task.name:
+                self._collectors.append((task.name, task.collector(mount, self._buffers[mount.output])))
+            else:
+                task.mount(mount)
+        gives_features = params.profile == Profile.SUPERPOINT_V1
+        self._result: Callable[..., Detections] = _features if gives_features else Detections
 
     def _fit(self, image_size: Size) -> Transform:
         """A file's own transform takes the place of a resize."""
@@ -98,7 +108,7 @@ class Worker(Engine):
         columns = {}
         for name, collect in self._collectors:
             columns[name] = collect(count, transform)
-        return Detections(
+        return self._result(
             buffers[BOXES][:count].copy(),
             buffers[SCORES][:count].copy(),
             buffers[CLASS_IDS][:count].copy(),

@@ -31,8 +31,10 @@ class Engine:
         binding, job = addressof(self.binding), addressof(self.job)
         self.bind: Callable[[int, int], int] = partial(load_kernel("bind"), binding)
         self.select: Callable[[], int] = partial(load_kernel("select"), job)
-        outputs = range(TASK_OUTPUTS, len(plan.outputs))
+        outputs = range(TASK_OUTPUTS, TASK_OUTPUTS + len(plan.tasks))
         self.mounts = [Mount(plan.recipe, self.job, self.binding, output) for output in outputs]
+        for task, mount in zip(plan.tasks, self.mounts, strict=True):
+            self.select = task.selector(mount) or self.select
 
     def _fit(self, image_size: Size) -> Transform:
         if len(self._fitted) == _REMEMBERED_SIZES:

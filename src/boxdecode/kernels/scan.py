@@ -5,7 +5,8 @@ import numpy as np
 from boxdecode.abi.scanning import Gate, Storage
 from boxdecode.abi.spans import U8, Span
 from boxdecode.compiler.decorators import fused, kernel
-from boxdecode.compiler.vectors import Region, Vector, any_lane, convert, lane_bits, load, lowest_bit
+from boxdecode.compiler.vectors import Region, Vector, any_lane, convert, lane_bits, load, lowest_bit, part
+from boxdecode.kernels.best import drop_ties, last_place
 from boxdecode.kernels.mathematics import sigmoid
 from boxdecode.kernels.order import make_key
 from boxdecode.kernels.peaks import find_peaks
@@ -62,4 +63,8 @@ def scan(gate: Gate, scratch: Span[U8], keys: Span[int], total: int, storage: St
     peaks = as_raw(scratch, storage)
     cutoff = as_raw(gate.raw_cutoff, storage)
     find_peaks(gate, peaks, cutoff, storage)
-    return _collect(gate, peaks, keys, total, cutoff, storage)
+    if not gate.quota:
+        return _collect(gate, peaks, keys, total, cutoff, storage)
+    last, ties = last_place(gate, peaks, to_keys(cutoff, storage), storage)
+    end = _collect(gate, peaks, keys, total, from_keys(last, storage), storage)
+    return drop_ties(gate, peaks, part(keys, 0, end), total, last, ties)

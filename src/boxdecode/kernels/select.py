@@ -90,20 +90,29 @@ def _survives(job: Job, site: Site) -> bool:
         return True
     if job.coordinate_limit < site.right < INFINITY:
         suspect(job, site.head, Suspicion.COORDINATE.value, site.right)
+    return is_valid(site) and passes_nms(job, site, 0 if job.class_agnostic else site.label)
+
+
+@fused
+def is_valid(site: Site) -> bool:
     area = site.width * site.height
-    is_valid = (site.width > 0) & (site.height > 0) & (area >= HALF)
-    if not is_valid & is_in_range(site.left, site.top, site.right, site.bottom, area):
-        return False
+    has_size = (site.width > 0) & (site.height > 0) & (area >= HALF)
+    return bool(has_size & is_in_range(site.left, site.top, site.right, site.bottom, area))
+
+
+@fused
+def passes_nms(job: Job, site: Site, group: int) -> bool:
+    """Only boxes of one group suppress each other. One that passes is kept, and suppresses from now on."""
     if not job.suppresses:
         return True
     box = candidate(job.suppressor)
     if job.rounds:
-        box.left, box.top, box.area = lround(site.left), lround(site.top), lround(area)
+        box.left, box.top, box.area = lround(site.left), lround(site.top), lround(site.width * site.height)
         box.right, box.bottom = lround(site.right), lround(site.bottom)
     else:
         box.left, box.top, box.right, box.bottom = site.left, site.top, site.right, site.bottom
         box.area = (box.right - box.left) * (box.bottom - box.top)
-    box.label = 0 if job.class_agnostic else site.label
+    box.label = group
     return job.admit(job.suppressor)
 
 

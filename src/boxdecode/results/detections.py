@@ -10,6 +10,7 @@ from boxdecode import checks
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results import coco
+from boxdecode.results.features import picks_of
 from boxdecode.results.mask_crops import AnyMasks, MaskCrop
 from boxdecode.results.names import ClassNames, frozen_names
 
@@ -173,9 +174,7 @@ class Detections:
 
     def __getitem__(self, index: Any) -> "Detections":
         """A copy of some detections: by position, slice, list of positions or bool (N,) array."""
-        picks = np.atleast_1d(np.arange(len(self))[index])
-        if picks.ndim != 1:  # NumPy takes True, False and None as a new axis.
-            raise checks.refusal("index", index, "give positions, a slice, or a bool for each detection")
+        picks = picks_of(len(self), index)
         return Detections(
             self._xyxy[picks],
             self._confidence[picks],
@@ -241,6 +240,38 @@ class Detections:
         """Each mask's (x, y, pixels) inside its box, as a new array. Empty if the model has no masks."""
         if self._masks is not None:
             yield from map(self._masks.cropper(), range(len(self)))
+
+    def with_roi_masks(
+        self,
+        mask_logits: Any,
+        *,
+        quantization: Any = None,
+        axis_order: str | None = None,
+        scores: Literal["logits", "probabilities"] | None = None,
+        threshold: float = 0.5,
+    ) -> "Detections":
+        """A copy with Mask R-CNN's masks. They are pasted into the image only when pixels are asked for.
+
+        Args:
+            mask_logits: (N, classes, M, M) or (N, M, M, classes), a row for each detection in this order.
+                One plane, or (N, M, M), serves every class.
+            quantization: The (scale, zero_point) of integers.
+            axis_order: "channels_first" or "channels_last", where there are M classes.
+            scores: "probabilities", if the model has applied the sigmoid.
+            threshold: The probability above which a pixel is masked.
+
+        Example:
+            masks = found.with_roi_masks(mask_logits).mask
+        """
+        from boxdecode.results.roi_masks import own_planes, pasted
+
+        planes = own_planes(mask_logits, self._class_id, self._num_classes, quantization, axis_order)
+        masks = pasted(planes, self._xyxy, self._image_size, scores, threshold)
+        arrays = self._xyxy.copy(), self._confidence.copy(), self._class_id.copy()
+        columns = {name: column.copy() for name, column in self._columns.items() if name != "masks"}
+        return Detections(
+            *arrays, self._image_size, self._names, self._num_classes, columns | {"masks": masks}
+        )
 
     def __repr__(self) -> str:
         suffix = "".join(f", with {name}" for name in self._columns)

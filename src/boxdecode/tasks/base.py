@@ -11,12 +11,14 @@ import numpy as np
 from boxdecode.abi.binding import Binding
 from boxdecode.abi.job import Job
 from boxdecode.abi.scanning import Field
+from boxdecode.abi.spans import blank_span, span
+from boxdecode.abi.stages import ClassReader
 from boxdecode.checks import Array
 from boxdecode.families.recipe import Recipe
 from boxdecode.kernel_table import load_kernel
 from boxdecode.params import Params
 from boxdecode.tensors.fields import new_field
-from boxdecode.tensors.port import Port
+from boxdecode.tensors.port import Channels, Port
 from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
@@ -45,11 +47,17 @@ class Mount:
         """Have that kernel called on each box that is about to be kept."""
         self.job.sieve, self.job.sieve_state = load_kernel(name), addressof(self.state)
 
+    def sieve_before_nms(self, name: str, channels: Channels, classes: int) -> None:
+        """That kernel sees every candidate, and runs NMS itself. It reads these channels by class."""
+        fields = span([new_field(self.binding, channels, classes)])
+        self.state, self.job.keeps_all = ClassReader(fields, blank_span(np.float32, channels.count)), True
+        self.sieve(name)
+
 
 class TaskPlan:
     """One task of one plan: the channels that it reads, and the stage that fills its output."""
 
-    name: ClassVar[str]  # of its output, and of its column in `Detections`
+    name: ClassVar[str] = ""  # of its output, and of its column in `Detections`; empty if it adds none
     role: ClassVar[str | None] = None  # of its channels in each head
     options: ClassVar[tuple[str, ...]] = ()  # its own fields of `Params`
     is_geometry: ClassVar[bool] = False  # whether the judge needs its stage to see where objects are
@@ -83,6 +91,13 @@ class TaskPlan:
     def output(self) -> TensorSpec:
         """What `execute` fills."""
         raise NotImplementedError
+
+    def with_output(self, specs: dict[str, TensorSpec]) -> dict[str, TensorSpec]:
+        """The plan's outputs by name, from those before it."""
+        return specs | {self.name: self.output} if self.name else specs
+
+    def selector(self, mount: Mount) -> Callable[[], int] | None:
+        """What runs in place of the selection of boxes and returns the count, if anything does."""
 
     def mount(self, mount: Mount) -> Stage | None:
         """Reserve its scratch. Returns what is to run after the boxes are selected, if anything is."""

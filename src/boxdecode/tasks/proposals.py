@@ -1,13 +1,14 @@
-"""Region proposals: each goes to a level of the second stage's pyramid, by its area."""
+"""Region proposals: how each kind of first stage selects them, and how a second stage refines them."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.job import LEVELS
+from boxdecode.abi.job import LEVELS, HeadState
 from boxdecode.abi.spans import blank_span, span
 from boxdecode.abi.stages import Quotas
 from boxdecode.params import Params
@@ -50,3 +51,28 @@ class Proposals(TaskPlan):
         quota = self.params.rcnn_per_level_topk or self.params.max_detections
         mount.state = Quotas(mount.output, span(_LEVEL_AREAS), blank_span(np.int32, LEVELS), quota)
         mount.sieve("fit_level")
+
+
+class BestOfLevels(TaskPlan):
+    """Each head offers its best anchors. Its sieve clips them, and they suppress only within their head."""
+
+    options = ("candidates_per_level",)
+
+    def with_rules(self, params: Params) -> Params:
+        return replace(params, candidates_per_level=params.candidates_per_level or 1000)
+
+    def mount(self, mount: Mount) -> None:
+        quota, heads = self.params.candidates_per_level or 0, mount.job.heads
+        for head in (HeadState * heads.size).from_address(heads.address):
+            head.gate.quota = quota if head.gate.anchors > quota else 0
+        mount.sieve_before_nms("clip_proposal", mount.recipe.levels[0].channels["boxes"], 1)
+
+
+class Refinement(TaskPlan):
+    """Its sieve moves a proposal by the deltas of the candidate's class, and clips it."""
+
+    has_strict_threshold = True
+
+    def mount(self, mount: Mount) -> None:
+        deltas = mount.recipe.levels[0].channels["deltas"]
+        mount.sieve_before_nms("refine_proposal", deltas, self.params.num_classes)

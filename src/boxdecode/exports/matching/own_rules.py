@@ -1,0 +1,90 @@
+"""The judge's rules for families whose neighbouring anchors need not agree on a box."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from boxdecode.enums import Profile
+from boxdecode.exports.matching import geometry, numbers
+from boxdecode.exports.matching.geometry import Proof, divergence
+from boxdecode.exports.matching.numbers import Objections
+from boxdecode.exports.matching.trial import LEADERS, Trial
+from boxdecode.families.superpoint import NO_POINT
+from boxdecode.samples import ENOUGH, median, quantile
+
+_PUBLISHED_DESCRIPTOR = 256
+_DRIFTING = 0.6  # in cells. Distances in cells, taken for pixels, drift by three quarters or more.
+_WILDEST_DELTA = 30  # three times its proposal's size
+
+
+class Bench(NamedTuple):
+    """The rules that a reading must pass; and then its proof, and whether the sample can settle it."""
+
+    rules: tuple[Callable[[Trial], Objections], ...]
+    finding: Callable[[Trial], tuple[Proof, bool]]
+
+
+def _logits_are_logits(trial: Trial) -> Objections:
+    values = trial.values("classes")
+    if values.size >= ENOUGH and 0 <= values.min() < values.max() <= 1:
+        yield trial.field("classes"), "it is read as logits, but all lie in [0, 1]; cut before the softmax"
+
+
+def _deltas_refine_proposals(trial: Trial) -> Objections:
+    corners, deltas = trial.values("proposals"), trial.values("box")
+    if len(corners) and (corners[:, 2:] < corners[:, :2]).any(axis=1).mean() > 0.2:
+        yield trial.field("proposals"), "it is read as the proposals, but its rows are not x1, y1, x2, y2"
+    if len(deltas) and quantile(np.abs(deltas).ravel(), 0.9) > _WILDEST_DELTA:
+        yield trial.field("box"), "it is read as deltas on the proposals, but they are far too large"
+
+
+def _peaks_have_boxes(trial: Trial) -> Objections:
+    decoded = trial.decoded
+    if len(decoded.sites) >= 3 * ENOUGH and decoded.objects > 0.9 * len(decoded.sites):
+        yield trial.field("classes"), "read so, nearly every cell of its heat map sees an object"
+    if not (leaders := min(decoded.objects or LEADERS * trial.is_a_networks, LEADERS, len(decoded.sites))):
+        return
+    places, steps = (values[:leaders] for values in decoded.cells)
+    sizes, offsets = decoded.sizes[:leaders], decoded.centres[:leaders] - (places - steps[:, None] / 2)
+    if median((sizes - np.abs(offsets)).min(axis=1)) <= 0:
+        yield trial.field("box"), "read so, its boxes have no size, or lie far from their peaks"
+    if median((sizes / trial.request.model_size).max(axis=1)) > 2:
+        yield (
+            trial.field("box"),
+            f"read so, its boxes are far larger than the model's {trial.request.model_size}",
+        )
+    # Sizes and offsets are learnt at the peak alone, and distances all around it.
+    if "sizes" not in trial.reading.levels[0] and trial.is_a_networks:
+        gap, count = divergence(decoded, decoded.objects)
+        if count >= 6 and gap > _DRIFTING:
+            yield trial.field("box"), "read as distances in pixels, neighbouring cells do not agree on a box"
+
+
+def _no_point_leads(trial: Trial) -> Objections:
+    if trial.is_a_networks and trial.values("classes").mean(axis=0).argmax() != NO_POINT:
+        yield trial.field("classes"), "its last channel is read as standing for no point, but does not lead"
+
+
+def _points_finding(trial: Trial) -> tuple[Proof, bool]:
+    is_published = trial.is_a_networks and trial.reading.levels[0]["box"].channels == _PUBLISHED_DESCRIPTOR
+    return Proof.SHOWN if is_published else Proof.LIKELY, True
+
+
+def _usual_finding(trial: Trial) -> tuple[Proof, bool]:
+    return geometry.proof(trial), trial.decoded.objects > 0
+
+
+USUAL = Bench(numbers.RULES + geometry.RULES, _usual_finding)
+_OF_LOGITS = (*numbers.RULES_OF_STORAGE, _logits_are_logits)
+# No values show how an RPN selects, a second stage's weights, or where in its cell a peak stands.
+BENCHES: dict[str, Bench] = {
+    Profile.RPN_V1: Bench(
+        USUAL.rules, lambda trial: (min(geometry.proof(trial), Proof.LIKELY), trial.decoded.objects > 0)
+    ),
+    Profile.ROI_HEADS_V1: Bench((*_OF_LOGITS, _deltas_refine_proposals), lambda _trial: (Proof.LIKELY, True)),
+    Profile.CENTERNET_V1: Bench(
+        (*numbers.RULES, _peaks_have_boxes), lambda trial: (Proof.LIKELY, trial.decoded.objects > 0)
+    ),
+    Profile.SUPERPOINT_V1: Bench((*_OF_LOGITS, _no_point_leads), _points_finding),
+}
