@@ -45,11 +45,22 @@ class Quotas(ctypes.Structure):
 
 
 @struct
-class ClassReader(ctypes.Structure):
-    """For a sieve: fields that take a class in the place of an anchor."""
+class HeatMap(ctypes.Structure):
+    field: Field  # one class, which is given as the anchor
+    value: Span[F32]
 
-    fields: Span[Field]  # by head
-    values: Span[F32]
+
+@struct
+class Regions(ctypes.Structure):
+    """A second stage's scratch. A candidate's index is its proposal's, shifted, and then its class."""
+
+    deltas: Field  # one class's, which is given as the anchor
+    shift: int
+    queue: Queue
+    # For one batch
+    rows: Span[F32]
+    terms: Span[F32]
+    batch: Span[int]
 
 
 CELL = 8  # the side of a SuperPoint cell, in pixels
@@ -65,7 +76,8 @@ class Band(ctypes.Structure):
     """Reads cells in order. From planes it loads a run at a time, or their lines would evict each other."""
 
     run: Field  # one channel, given as the anchor, of neighbouring cells; empty without planes
-    values: Span[F32]  # `BAND_CELLS` for each channel, and zeros up to a whole vector of channels
+    planes: Span[F32]  # `BAND_CELLS` for each of a vector's channels
+    cells: Span[F32]  # the run, with each cell's channels together, padded with zeros to whole vectors
     y: int  # of the run that is loaded, or -1
     x: int
 
@@ -76,6 +88,7 @@ class PointSearch(ctypes.Structure):
 
     columns: int
     rows: int
+    shift: int  # A pixel's index is its cell's row, shifted; then its column; then 6 bits of channel.
     radius: int
     border: int
     map: Span[F32]  # the scores of pixels that are still open, with a margin of `radius`; otherwise 0 or less

@@ -73,6 +73,7 @@ class Worker(Engine):
                 self._collectors.append((task.name, task.collector(mount, self._buffers[mount.output])))
             else:
                 task.mount(mount)
+        self.follow_mounts()
         gives_features = params.profile == Profile.SUPERPOINT_V1
         self._result: Callable[..., Detections] = _features if gives_features else Detections
 

@@ -41,6 +41,7 @@ class ExecutionContext:
             for task, mount in zip(plan.tasks, engine.mounts, strict=True)
             if (stage := task.mount(mount))
         ]
+        engine.follow_mounts()
 
     def execute(
         self,

@@ -33,8 +33,10 @@ class Engine:
         self.select: Callable[[], int] = partial(load_kernel("select"), job)
         outputs = range(TASK_OUTPUTS, TASK_OUTPUTS + len(plan.tasks))
         self.mounts = [Mount(plan.recipe, self.job, self.binding, output) for output in outputs]
-        for task, mount in zip(plan.tasks, self.mounts, strict=True):
-            self.select = task.selector(mount) or self.select
+
+    def follow_mounts(self) -> None:
+        """Once the tasks are mounted: one may have brought a pipeline of its own."""
+        self.select = next((mount.select for mount in self.mounts if mount.select), self.select)
 
     def _fit(self, image_size: Size) -> Transform:
         if len(self._fitted) == _REMEMBERED_SIZES:

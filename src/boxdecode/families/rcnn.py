@@ -89,7 +89,7 @@ def _rpn(params: Params, heads: Sequence[Roles]) -> Recipe:
 
 
 def _roi_heads(params: Params, heads: Sequence[Roles]) -> Recipe:
-    """The engine decodes each row's proposal as its box. The task then applies its class's deltas."""
+    """A row's box is its proposal, to which the task applies the deltas of each class."""
     head, classes = only_head(params, heads), params.num_classes
     if classes < 2:
         raise checks.refusal("num_classes", classes, "it counts the background, so give at least 2")
@@ -98,6 +98,7 @@ def _roi_heads(params: Params, heads: Sequence[Roles]) -> Recipe:
     shared = share_channels(params, head, {"boxes": 4 * classes, "extra": 4, "scores": classes})
     deltas = Channels(shared["boxes"].port, shared["boxes"].first, 4, anchor_step=4)
     level = Level({"boxes": shared["extra"], "scores": shared["scores"], "deltas": deltas}, (1, 1))
+    checks.within_byte_limit("inputs", 4 * classes * level.anchor_count, "the logits", "give fewer proposals")
     variances, clamp = params.variances or (0.1, 0.2), params.clamp or _CLAMP
     taken = {"variances": variances, "clamp": clamp}
     return Recipe([level], "corners", background=0, variances=variances, clamp=clamp, taken=taken)

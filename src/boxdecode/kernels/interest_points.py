@@ -33,7 +33,6 @@ from boxdecode.compiler.vectors import (
     smaller,
     splat,
     store,
-    vector_of,
     view,
     where,
 )
@@ -41,7 +40,7 @@ from boxdecode.kernels.mathematics import INFINITY, ONE, ZERO, exp_lanes
 from boxdecode.kernels.order import key_index, key_score, make_key, peek, restart
 from boxdecode.kernels.publish import publish_count, to_image
 
-_PIXELS = CELL * CELL  # A candidate's index is its cell times this, plus its channel.
+_PIXELS = CELL * CELL
 _ROUNDS = 3
 _KEPT = -ONE
 _LEAST_LENGTH = ZERO + 1e-12
@@ -50,8 +49,8 @@ _LEAST_LENGTH = ZERO + 1e-12
 @fused
 def _pixel(search: PointSearch, key: int) -> tuple[int, int]:
     cell, channel = key_index(key) >> 6, key & (_PIXELS - 1)
-    row = quotient(cell, search.columns)
-    return CELL * (cell - row * search.columns) + (channel & 7), CELL * row + (channel >> 3)
+    row = cell >> search.shift
+    return CELL * (cell - (row << search.shift)) + (channel & 7), CELL * row + (channel >> 3)
 
 
 @fused
@@ -62,22 +61,34 @@ def _place(search: PointSearch, key: int) -> int:
 
 
 @inline
-def _column(values: Region, start: Vector) -> Vector:
-    return vector_of(*(values.load(start + BAND_CELLS * lane) for lane in range(POINT_LANES)))
+def _turn(planes: Region, first: Vector, cells: Region, start: Vector, depth: Vector) -> None:
+    """Transpose a square of vectors. Four rounds of interleaving do that."""
+    half = POINT_LANES // 2
+    rows = [planes.load(first + BAND_CELLS * lane, POINT_LANES) for lane in range(POINT_LANES)]
+    picks = [[at + lane // 2 + lane % 2 * POINT_LANES for lane in range(POINT_LANES)] for at in (0, half)]
+    for _ in range(4):
+        rows = [rows[index].shuffle(own, rows[index + half]) for index in range(half) for own in picks]
+    for lane, row in enumerate(rows):
+        cells.store((first + lane) * depth + start, row)
 
 
 @kernel
 def _read_cell(field: Field, band: Band, y: int, x: int, values: Span[F32]) -> None:
-    run, loaded = band.run, band.values
+    run, planes, depth = band.run, band.planes, len(values)
     if not run.count:
         field.read(field, y, x, 0, values)
         return
     if y != band.y or x >= band.x + run.count:
         band.y, band.x = y, min(x, run.width - run.count)
-        for channel in range(field.count):
-            run.read(run, y, band.x, channel, part(loaded, channel * BAND_CELLS, BAND_CELLS))
-    for start in range(0, field.count, POINT_LANES):
-        store(values, start, _column(loaded, start * BAND_CELLS + x - band.x))
+        for start in range(0, depth, POINT_LANES):
+            for lane in range(POINT_LANES):
+                if start + lane < field.count:
+                    run.read(run, y, band.x, start + lane, part(planes, lane * BAND_CELLS, BAND_CELLS))
+                else:
+                    store(planes, lane * BAND_CELLS, splat(ZERO, BAND_CELLS))
+            for first in range(0, run.count, POINT_LANES):
+                _turn(planes, first, band.cells, start, depth)
+    copy_bytes(values, 0, band.cells, 4 * depth * (x - band.x), 4 * depth)
 
 
 @fused
@@ -87,7 +98,8 @@ def _list_pixels(job: Job, search: PointSearch) -> int:
     for position in range(head.gate.scan(head.gate, job.peaks, cells, 0)):
         cell = key_index(cells[position])
         y = quotient(cell, search.columns)
-        _read_cell(head.scores, search.logits, y, cell - y * search.columns, row)
+        x = cell - y * search.columns
+        _read_cell(head.scores, search.logits, y, x, row)
         logits, rest = load(row, 0, _PIXELS), load(row, _PIXELS, CELL)  # Its first lane is "no point".
         top = larger(rest[0], fold_max(larger(logits, opaque(-INFINITY)), _PIXELS)[0])
         weights = exp_lanes(logits - top)
@@ -96,7 +108,7 @@ def _list_pixels(job: Job, search: PointSearch) -> int:
         passed = lane_bits(scores >= job.floors[0])
         while passed:
             channel = lowest_bit(passed)
-            key = keys[total] = make_key(row[channel], cell * _PIXELS + channel)
+            key = keys[total] = make_key(row[channel], ((y << search.shift) + x) * _PIXELS + channel)
             search.map[_place(search, key)] = row[channel]
             total += 1
             passed &= passed - 1
@@ -108,16 +120,21 @@ def _suppress(search: PointSearch, total: int) -> int:
     """One round: keep the open pixels that lead their windows, and close those windows."""
     heat, keys, leaders, pitch = search.map, search.queue.keys, search.queue.spare, search.pitch
     side, corner = 2 * search.radius + 1, search.radius * (pitch + 1)
-    in_window, left, count = lanes_of((1 << side) - 1, POINT_LANES), 0, 0
-    for position in range(total):
+    in_window, near = lanes_of((1 << side) - 1, POINT_LANES), min(search.radius, 1)
+    left = hopeful = count = 0
+    for position in range(total):  # Without a branch, most are seen to trail a pixel beside them.
         key = keys[left] = keys[position]
-        place = leaders[count] = _place(search, key)
+        place = leaders[hopeful] = _place(search, key)
+        beside = larger(heat[place - near], heat[place + near])
+        beside = larger(beside, larger(heat[place - near * pitch], heat[place + near * pitch]))
         left += heat[place] != 0
-        if heat[place] > 0:
-            best = splat(ZERO, POINT_LANES)
-            for line in range(side):
-                best = larger(load(heat, place - corner + line * pitch, POINT_LANES), best)
-            count += not any_lane((best > heat[place]) & in_window)
+        hopeful += (heat[place] > 0) & (heat[place] >= beside)
+    for position in range(hopeful):
+        place = leaders[count] = leaders[position]
+        best = splat(ZERO, POINT_LANES)
+        for line in range(side):
+            best = larger(load(heat, place - corner + line * pitch, POINT_LANES), best)
+        count += not any_lane((best > heat[place]) & in_window)
     for position in range(count):
         for line in range(side):
             start = leaders[position] - corner + line * pitch

@@ -11,14 +11,12 @@ import numpy as np
 from boxdecode.abi.binding import Binding
 from boxdecode.abi.job import Job
 from boxdecode.abi.scanning import Field
-from boxdecode.abi.spans import blank_span, span
-from boxdecode.abi.stages import ClassReader
 from boxdecode.checks import Array
 from boxdecode.families.recipe import Recipe
 from boxdecode.kernel_table import load_kernel
 from boxdecode.params import Params
 from boxdecode.tensors.fields import new_field
-from boxdecode.tensors.port import Channels, Port
+from boxdecode.tensors.port import Port
 from boxdecode.tensors.spec import TensorSpec
 from boxdecode.transform import Transform
 
@@ -35,6 +33,7 @@ class Mount:
     binding: Binding
     output: int  # the index of the task's buffer
     state: Any = None  # Kernels know only its address, so it is kept alive here.
+    select: Callable[[], int] | None = None  # the task's own pipeline, in place of the engine's
 
     def fields(self, role: str) -> list[Field]:
         """A reader of that role's channels for each head."""
@@ -47,10 +46,9 @@ class Mount:
         """Have that kernel called on each box that is about to be kept."""
         self.job.sieve, self.job.sieve_state = load_kernel(name), addressof(self.state)
 
-    def sieve_before_nms(self, name: str, channels: Channels, classes: int) -> None:
-        """That kernel sees every candidate, and runs NMS itself. It reads these channels by class."""
-        fields = span([new_field(self.binding, channels, classes)])
-        self.state, self.job.keeps_all = ClassReader(fields, blank_span(np.float32, channels.count)), True
+    def sieve_before_nms(self, name: str) -> None:
+        """Have that kernel called on every candidate. It must run NMS itself."""
+        self.job.keeps_all = True
         self.sieve(name)
 
 
@@ -95,9 +93,6 @@ class TaskPlan:
     def with_output(self, specs: dict[str, TensorSpec]) -> dict[str, TensorSpec]:
         """The plan's outputs by name, from those before it."""
         return specs | {self.name: self.output} if self.name else specs
-
-    def selector(self, mount: Mount) -> Callable[[], int] | None:
-        """What runs in place of the selection of boxes and returns the count, if anything does."""
 
     def mount(self, mount: Mount) -> Stage | None:
         """Reserve its scratch. Returns what is to run after the boxes are selected, if anything is."""

@@ -1,7 +1,7 @@
 """Points with descriptors, in the place of boxes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +24,10 @@ def _band(mount: Mount, role: str) -> Band:
     (run,), columns = mount.fields(role), mount.recipe.levels[0].grid[1]
     if not 0 < abs(run.column_stride) < abs(run.channel_stride):
         return Band()
-    values = blank_span(np.float32, round_up(run.count, POINT_LANES) * BAND_CELLS)
+    cells = blank_span(np.float32, round_up(run.count, POINT_LANES) * BAND_CELLS)
     run.anchor_stride, run.channel_stride = run.channel_stride, run.column_stride
     run.width, run.count = columns, math.ceil(columns / math.ceil(columns / BAND_CELLS))
-    return Band(run, values)
+    return Band(run, blank_span(np.float32, POINT_LANES * BAND_CELLS), cells)
 
 
 class FeaturePoints(TaskPlan):
@@ -75,13 +75,14 @@ class FeaturePoints(TaskPlan):
             2**15 + for_pixels + 4 * (self._cells_read(recipe) + 2 * BAND_CELLS) * (self._depth + POINT_LANES)
         )
 
-    def selector(self, mount: Mount) -> Callable[[], int]:
+    def mount(self, mount: Mount) -> None:
         (width, height), radius = self.params.model_input_size, self.params.nms_radius
         assert radius is not None
         pitch, depth = width + 2 * radius, round_up(self._depth, POINT_LANES)
         mount.state = PointSearch(
             columns=width // CELL,
             rows=height // CELL,
+            shift=(width // CELL).bit_length(),
             radius=radius,
             border=self.params.border,
             map=blank_span(np.float32, pitch * (height + 2 * radius) + POINT_LANES),
@@ -95,7 +96,4 @@ class FeaturePoints(TaskPlan):
             logits=_band(mount, "scores"),
             descriptors=_band(mount, "boxes"),
         )
-        return mount.kernel("select_points")
-
-    def mount(self, mount: Mount) -> None:
-        """Its selector does it all."""
+        mount.select = mount.kernel("select_points")

@@ -8,11 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.job import LEVELS, HeadState
+from boxdecode.abi.job import BATCH, LEVELS, HeadState, new_queue
 from boxdecode.abi.spans import blank_span, span
-from boxdecode.abi.stages import Quotas
+from boxdecode.abi.stages import Quotas, Regions
+from boxdecode.families.recipe import Recipe
 from boxdecode.params import Params
 from boxdecode.tasks.base import Mount, TaskPlan
+from boxdecode.tensors.fields import new_field
 from boxdecode.tensors.port import Port
 from boxdecode.tensors.spec import TensorSpec
 
@@ -65,14 +67,31 @@ class BestOfLevels(TaskPlan):
         quota, heads = self.params.candidates_per_level or 0, mount.job.heads
         for head in (HeadState * heads.size).from_address(heads.address):
             head.gate.quota = quota if head.gate.anchors > quota else 0
-        mount.sieve_before_nms("clip_proposal", mount.recipe.levels[0].channels["boxes"], 1)
+        mount.state = mount.job  # It has none of its own.
+        mount.sieve_before_nms("clip_proposal")
 
 
 class Refinement(TaskPlan):
-    """Its sieve moves a proposal by the deltas of the candidate's class, and clips it."""
+    """Its pipeline moves each proposal by the deltas of each class that passes, and clips it."""
 
     has_strict_threshold = True
 
+    def _pairs(self, recipe: Recipe) -> int:
+        """The most that may pass, and one more. A row's scores add up to 1."""
+        labels = min(self.params.num_classes - 1, int(1.01 / max(self.params.least_threshold, 1e-9)))
+        return recipe.anchor_count * (labels if self.params.multi_label else 1) + 1
+
+    def scratch_bytes(self, recipe: Recipe) -> int:
+        return 2**14 + 17 * self._pairs(recipe) + 4 * BATCH * self.params.num_classes
+
     def mount(self, mount: Mount) -> None:
-        deltas = mount.recipe.levels[0].channels["deltas"]
-        mount.sieve_before_nms("refine_proposal", deltas, self.params.num_classes)
+        classes = self.params.num_classes
+        mount.state = Regions(
+            new_field(mount.binding, mount.recipe.levels[0].channels["deltas"], classes),
+            shift=(classes - 1).bit_length(),
+            queue=new_queue(self._pairs(mount.recipe)),
+            rows=blank_span(np.float32, BATCH * mount.job.row.size),
+            terms=blank_span(np.float32, 12 * BATCH),
+            batch=blank_span(np.int64, BATCH),
+        )
+        mount.select = mount.kernel("select_regions")
