@@ -58,8 +58,11 @@ def _list_classes(job: Job, keys: Span[int], total: int, row: Span[F32], weight:
         best = label if row[label] > row[best] else best
     for start in range(0, len(row), CLASS_LANES):
         passes = load(row, start, CLASS_LANES) >= least
-        passed = lane_bits(passes) & ~int(start == 0) if any_lane(passes) else 0
-        while passed and (label := start + lowest_bit(passed)) < len(floors):
+        if not any_lane(passes):
+            continue
+        passed = lane_bits(passes) & ((1 << min(len(floors) - start, CLASS_LANES)) - 1 - (start == 0))
+        while passed:
+            label = start + lowest_bit(passed)
             score = row[label] / weight
             keys[total] = make_key(score, first + label)
             total += (score >= floors[label]) & (job.multi_label | (label == best))
@@ -109,7 +112,8 @@ def _refine_axis(
 def _refine(head: HeadState, regions: Regions) -> int:
     """The next batch of the queue. Returns its length."""
     queue, terms, batch = regions.queue, regions.terms, 0
-    while batch < BATCH and (key := peek(queue)) != EXHAUSTED:
+    while batch < BATCH and peek(queue) != EXHAUSTED:
+        key = queue.keys[queue.taken]
         cell, label = key_index(key) >> regions.shift, key & ((1 << regions.shift) - 1)
         y = quotient(cell, head.width)
         head.boxes.read(head.boxes, y, cell - y * head.width, 0, part(terms, 8 * batch, 4))
@@ -127,8 +131,8 @@ def select_regions(job: Job, regions: Regions) -> int:
     job.suspect_head, corners, count = -1, part(regions.terms, 8 * BATCH, 4 * BATCH), 0
     restart(regions.queue, _list_pairs(job, regions), 8 * len(job.kept))
     forget(job.suppressor)
-    while count < len(job.kept) and (batch := _refine(job.heads[0], regions)):
-        for slot in range(batch):
+    while count < len(job.kept) and peek(regions.queue) != EXHAUSTED:
+        for slot in range(_refine(job.heads[0], regions)):
             site, key = job.kept[count], regions.batch[slot]
             site.score, site.label = key_score(key), key & ((1 << regions.shift) - 1)
             site.left, site.top = corners[slot], corners[BATCH + slot]

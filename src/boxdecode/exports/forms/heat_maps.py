@@ -1,7 +1,7 @@
 """Models with one grid, on which objects or points are peaks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
 
@@ -53,10 +53,8 @@ class CentreMaps(Form):
 
 
 _PAPERS_PIXELS = ((0.408, 0.447, 0.470), (0.289, 0.274, 0.278), "bgr")
-CENTRE_MAPS = (
-    CentreMaps(iou=None, scores=None, multi_label=True),
-    CentreMaps(iou=None, scores=None, multi_label=True, has_sizes=True, pixels=_PAPERS_PIXELS),
-)
+_DISTANCES = CentreMaps(iou=None, scores=None, multi_label=True, by_name=True)
+CENTRE_MAPS = (_DISTANCES, replace(_DISTANCES, has_sizes=True, pixels=_PAPERS_PIXELS))
 
 
 @dataclass(frozen=True)
