@@ -301,7 +301,7 @@ def encode_features(outputs: Sequence[Array], dtype: Any = "float32") -> bytes:
         else checked_dtype("dtype", dtype, ("float32", "bfloat16"))
     )
     header, body = np.zeros((), _FEATURES_HEADER), b""
-    for index, (array, kind) in enumerate(zip(arrays, (np.float32, np.float32, stored), strict=True)):
+    for index, (array, kind) in enumerate(zip(arrays, (np.dtype(np.float32),) * 2 + (stored,), strict=True)):
         section = np.zeros(array.shape, kind)
         section[:count] = array[:count]
         header["sections"][index] = header.nbytes + len(body), section[:1].nbytes

@@ -62,7 +62,9 @@ def _selected(boxes, scores, groups, is_valid, iou, capacity):
     kept, areas = [], (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
     for index in best_first(scores):
         rivals = [other for other in kept if groups[other] == groups[index]] if iou else []
-        sides = np.minimum(boxes[rivals, 2:], boxes[index, 2:]) - np.maximum(boxes[rivals, :2], boxes[index, :2])
+        sides = np.minimum(boxes[rivals, 2:], boxes[index, 2:]) - np.maximum(
+            boxes[rivals, :2], boxes[index, :2]
+        )
         shared = sides.clip(0).prod(axis=1)
         if is_valid[index] and not (shared > (iou or 0) * (areas[rivals] + areas[index] - shared)).any():
             kept.append(index)
@@ -117,7 +119,9 @@ def centres(heat, terms, stride, threshold, capacity, multi_label=True, iou=None
     else:
         boxes = np.hstack([cells + own[0] - own[1] / 2, cells + own[0] + own[1] / 2]) * stride
     sides, scores = boxes[:, 2:] - boxes[:, :2], heat[y, x, labels]
-    kept = _selected(boxes, scores, labels, (sides > 0).all(axis=1) & (sides.prod(axis=1) >= 0.5), iou, capacity)
+    kept = _selected(
+        boxes, scores, labels, (sides > 0).all(axis=1) & (sides.prod(axis=1) >= 0.5), iou, capacity
+    )
     return boxes[kept].clip(0, stride * np.tile(heat.shape[1::-1], 2)), scores[kept], labels[kept]
 
 
@@ -137,7 +141,9 @@ def points(logits, descriptors, threshold, radius, border):
     xy = np.argwhere(is_kept & (heat > threshold))[:, ::-1]
     xy = xy[((xy >= border) & (xy < np.subtract(heat.shape[::-1], border))).all(axis=1)]
     places = (xy - 3.5) / (np.array(heat.shape[::-1]) - 4.5) * (columns - 1, rows - 1)
-    across, down = ((1 - abs(places[:, [axis]] - np.arange(n))).clip(0) for axis, n in enumerate((columns, rows)))
+    across, down = (
+        (1 - abs(places[:, [axis]] - np.arange(n))).clip(0) for axis, n in enumerate((columns, rows))
+    )
     return xy, heat[xy[:, 1], xy[:, 0]], _unit(np.einsum("ny,nx,yxd->nd", down, across, _unit(descriptors)))
 
 
@@ -147,9 +153,13 @@ def pasted(planes, boxes, size):
     for mask, plane, box in zip(masks, np.pad(planes, ((0, 0), (1, 1), (1, 1))), boxes, strict=True):
         centre, half = (box[2:] + box[:2]) / 2, (box[2:] - box[:2]) / 2 * (side / (side - 2))
         weights = []
-        for first, last, length in zip((centre - half).astype(int), (centre + half).astype(int), size, strict=True):
+        for first, last, length in zip(
+            (centre - half).astype(int), (centre + half).astype(int), size, strict=True
+        ):
             pixels = np.arange(length)[:, None]
             places = ((pixels - first + 0.5) * side / (last - first + 1) - 0.5).clip(0, side - 1)
-            weights.append((1 - abs(places - np.arange(side))).clip(0) * ((pixels >= first) & (pixels <= last)))
+            weights.append(
+                (1 - abs(places - np.arange(side))).clip(0) * ((pixels >= first) & (pixels <= last))
+            )
         mask[:] = weights[1] @ plane @ weights[0].T
     return masks

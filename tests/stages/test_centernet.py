@@ -32,7 +32,9 @@ def test_the_publishers_answers(photo, form):
         decoder = bd.Decoder.from_outputs(outputs, size, export="centernet", confidence=0, max_detections=100)
         for one in (decoder, bd.Decoder.from_toml(decoder.to_toml())):
             found = one(outputs, transform=WIDE)
-            np.testing.assert_allclose(in_order(found.xyxy - 256, found.confidence, found.class_id), expected, atol=1e-3)
+            np.testing.assert_allclose(
+                in_order(found.xyxy - 256, found.confidence, found.class_id), expected, atol=1e-3
+            )
             assert one.pixels == "raw" if form == "ref" else one.pixels[2] == "bgr"
 
 
@@ -44,7 +46,9 @@ def test_values_tell_like_tensors_apart(classes, is_blank):
     expected = plain.centres(heat[0], [frame["out0"][0].astype(float)], 4, 0.25, 300)[0]
     for scores in (heat, np.log(heat / (1 - heat))):
         for outputs in ([scores, frame["out0"]], [*forms["ref_ctdet"][1:], scores.transpose(0, 3, 1, 2)]):
-            decoder = bd.Decoder.from_outputs([one * (not is_blank) for one in outputs], size, export="centernet")
+            decoder = bd.Decoder.from_outputs(
+                [one * (not is_blank) for one in outputs], size, export="centernet"
+            )
             np.testing.assert_allclose(decoder(outputs, image_size=size).xyxy, expected, atol=0.2)
     assert len(expected)
 

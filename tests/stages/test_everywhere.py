@@ -41,7 +41,9 @@ def test_the_command_on_a_capture(export, tmp_path, monkeypatch, capsys):
     np.savez("frame.npz", model_size=size, **outputs)
     Image.new("RGB", size).save("photo.png")
     given = ["frame.npz", "--image", "photo.png"]
-    assert main(["decode", *given, "--export", export, "--draw", "drawn.png", "--save-decoder", "own.toml"]) == 0
+    assert (
+        main(["decode", *given, "--export", export, "--draw", "drawn.png", "--save-decoder", "own.toml"]) == 0
+    )
     assert f"{len(expected)} found" in capsys.readouterr().out and np.asarray(Image.open("drawn.png")).any()
     assert main(["decode", *given, "--decoder", "own.toml", "--json"]) == 0
     assert printed_scores(capsys) == expected
@@ -52,7 +54,9 @@ def test_the_command_on_a_capture(export, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("export", FRAMES)
 def test_a_model_file(export, tmp_path, capsys):
     outputs, size = outputs_of(export)
-    path = write_model(tmp_path / "model.onnx", size, outputs, channels="1" if export == "superpoint" else "3")
+    path = write_model(
+        tmp_path / "model.onnx", size, outputs, channels="1" if export == "superpoint" else "3"
+    )
     model = onnx.load(path)
     del model.metadata_props[:]
     onnx.save(model, path)
@@ -61,7 +65,9 @@ def test_a_model_file(export, tmp_path, capsys):
     assert bd.Detector(path, export=export)(photo).confidence.tolist() == expected
     assert main(["run", str(path), str(photo), "--export", export]) == 0
     assert printed_scores(capsys) == expected
-    assert (main(["run", str(path), str(photo), "--export", export, "--format", "coco"]) != 0) == (export == "superpoint")
+    assert (main(["run", str(path), str(photo), "--export", export, "--format", "coco"]) != 0) == (
+        export == "superpoint"
+    )
 
 
 def test_a_devices_buffers_become_the_payload(tmp_path, monkeypatch):
@@ -70,7 +76,9 @@ def test_a_devices_buffers_become_the_payload(tmp_path, monkeypatch):
     arrays = [array[0].transpose(1, 2, 0).astype(np.float32) for array in outputs.values()]
     text = 'profile = "superpoint_v1"\nmodel_input_size = [312, 208]\nnum_classes = 1\n'
     text += "detection_threshold = 0.005\n[[heads]]\nboxes_input = 1\nscores_input = 0\n"
-    text += "".join(f'[[inputs]]\nshape = {list(array.shape)}\ndtype = "float32"\n' for array in arrays)
+    text += "".join(
+        f'[[inputs]]\nshape = {list(array.shape)}\ndtype = "float32"\nlayout = "dense"\n' for array in arrays
+    )
     (tmp_path / "layout.toml").write_text(text)
     (tmp_path / "frame.bin").write_bytes(b"".join(array.tobytes() for array in arrays))
     files = ["--layout", "layout.toml", "--wire", "payload.bin", "--save", "outputs.npz"]
@@ -83,12 +91,20 @@ def test_a_devices_buffers_become_the_payload(tmp_path, monkeypatch):
 def strangers():
     for path in sorted(shared_path("families").glob("*__*.npz")):
         frame, size = plain.saved(path.stem)
-        names = [name for name in frame if re.fullmatch(r"(out|output|box|cls|angle|prob)\d*|logits|pred_boxes", name)]
+        names = [
+            name
+            for name in frame
+            if re.fullmatch(r"(out|output|box|cls|angle|prob)\d*|logits|pred_boxes", name)
+        ]
         yield path.stem, [frame[name] for name in names], size
     for path in sorted(shared_path("heads").glob("*__bus.npz")):
         frame = capture(path.stem)
         yield path.stem, list(heads_of(frame).values()), frame["model_size"]
-        yield path.stem, [array for name, array in heads_of(frame).items() if name.endswith("0")], frame["model_size"]
+        yield (
+            path.stem,
+            [array for name, array in heads_of(frame).items() if name.endswith("0")],
+            frame["model_size"],
+        )
     for export, (name, _) in FRAMES.items():
         outputs, size = outputs_of(export)
         yield f"{export} {name}", list(outputs.values()), size
@@ -99,4 +115,4 @@ def test_no_other_familys_tensors_are_taken():
         for export in FRAMES.keys() - {re.split("[- ]|__", name)[0]} if outputs else ():
             with pytest.raises(bd.BoxDecodeError):
                 detect(outputs, size, export=export)
-                print(name, export)
+                pytest.fail(f"{export} took {name}")

@@ -21,7 +21,9 @@ def frame_of(photo="coffee"):
 @pytest.mark.parametrize("photo", ["astronaut", "coffee"])
 def test_the_publishers_answer(photo, export):
     frame, outputs, size = frame_of(photo)
-    decoder = bd.Decoder.from_outputs([0 * one for one in outputs] if export else outputs, size, export=export)
+    decoder = bd.Decoder.from_outputs(
+        [0 * one for one in outputs] if export else outputs, size, export=export
+    )
     decoder(outputs, image_size=size)
     for one in (decoder, pickle.loads(pickle.dumps(decoder)), bd.Decoder.from_toml(decoder.to_toml())):
         found = one(outputs, image_size=frame["original_size"])
@@ -38,7 +40,11 @@ def test_any_storage(dtype, layout):
     grid, depth = (int(rng.integers(1, 6)), int(rng.choice([1, 4, 16, 37]))), rng.choice([1, 16, 40])
     logits = rng.normal(0, 2, (*grid, 65))
     logits[..., 64] += rng.choice([0, 12], grid, p=[0.8, 0.2])
-    threshold, radius, border = rng.choice([0, 0.005, 0.05]), int(rng.integers(0, 8)), int(rng.choice([0, 0, 3]))
+    threshold, radius, border = (
+        rng.choice([0, 0.005, 0.05]),
+        int(rng.integers(0, 8)),
+        int(rng.choice([0, 0, 3])),
+    )
     capacity = int(rng.choice([3, 20000]))
     (xy, scores, descriptors), values = plain.executed(
         *([logits, rng.normal(0, 9, (*grid, depth))], dtype, layout, rng),
@@ -101,7 +107,9 @@ def some_outputs():
 
 def test_the_payloads_bytes():
     outputs = some_outputs()
-    header = struct.pack("<4sHHIIIH4BH6I16x", b"FPV1", 1, 68, 248, 3, 5, 6, 3, 3, 3, 1, 0, 68, 8, 108, 4, 128, 24)
+    header = struct.pack(
+        "<4sHHIIIH4BH6I16x", b"FPV1", 1, 68, 248, 3, 5, 6, 3, 3, 3, 1, 0, 68, 8, 108, 4, 128, 24
+    )
     assert bd.wire.encode_features(outputs) == header + b"".join(array.tobytes() for array in outputs[:3])
 
 
@@ -115,7 +123,9 @@ def test_a_payload_comes_back(dtype):
 
 
 def test_a_payload_with_gaps_and_another_order():
-    header = struct.pack("<4sHHIIIH4BH6I16x", b"FPV1", 1, 68, 112, 2, 2, 3, 3, 3, 1, 1, 0, 92, 12, 80, 8, 68, 4)
+    header = struct.pack(
+        "<4sHHIIIH4BH6I16x", b"FPV1", 1, 68, 112, 2, 2, 3, 3, 3, 1, 1, 0, 92, 12, 80, 8, 68, 4
+    )
     body = bytes([1, 2, 3, 9, 4, 5, 6, 9]) + np.float32([9, 0.75, 9, 0.5, 10, 20, 9, 30, 40]).tobytes()
     decoded = [array.tolist() for array in bd.wire.decode_features(header + body)]
     assert decoded == [[[10, 20], [30, 40]], [0.75, 0.5], [[1, 2, 3], [4, 5, 6]], [2]]

@@ -62,7 +62,10 @@ def test_proposals_in_any_storage(dtype, layout):
     anchors, quota = rng.uniform(8, 90, (3, count, 2)), int(rng.choice([1, 7, 60, 1000]))
     tensors = []
     for grid in grids:  # Eighths make ties at the end of a quota.
-        tensors += [rng.normal(0, 0.7, (*grid, 4 * count)), rng.integers(-60, 30, (*grid, count)) / 8 + 1 / 16]
+        tensors += [
+            rng.normal(0, 0.7, (*grid, 4 * count)),
+            rng.integers(-60, 30, (*grid, count)) / 8 + 1 / 16,
+        ]
     threshold, capacity = rng.choice([0, 0, 0.4]), int(rng.choice([20, 1000]))
     outputs, values = plain.executed(
         *(tensors, dtype, layout, rng),
@@ -89,8 +92,12 @@ def test_other_anchors_must_be_stated():
     with refused("anchors", "above 0"):
         detect(outputs, size, export="rpn", anchors=-anchors)
     found = detect(outputs, size, export="rpn", anchors=anchors, max_detections=3000)
-    levels = [[one[0].transpose(1, 2, 0).astype(float) for one in outputs[n : n + 2][::-1]] for n in (0, 2, 4)]
-    np.testing.assert_allclose(found.xyxy, plain.proposals(levels, anchors, size, 1000, 0, 3000)[0], atol=0.01)
+    levels = [
+        [one[0].transpose(1, 2, 0).astype(float) for one in outputs[n : n + 2][::-1]] for n in (0, 2, 4)
+    ]
+    np.testing.assert_allclose(
+        found.xyxy, plain.proposals(levels, anchors, size, 1000, 0, 3000)[0], atol=0.01
+    )
 
 
 @SCENES
@@ -149,13 +156,18 @@ def test_any_number_of_proposals_after_any_other(first, classes):
     decoder = bd.Decoder.from_outputs(sample, size, export="roi_heads", quantization=scales)
     for rows in (40, 1000, 0, 999, 1, 1000):
         found = decoder([array[:rows] for array in arrays], proposals=corners[:rows], image_size=size)
-        expected = plain.refined(*(one[:rows] for one in (*values, corners)), size, 0.25, 300)[0] if rows else []
+        expected = (
+            plain.refined(*(one[:rows] for one in (*values, corners)), size, 0.25, 300)[0] if rows else []
+        )
         np.testing.assert_allclose(found.xyxy, np.reshape(expected, (-1, 4)), atol=0.01)
 
 
 def test_proposals_by_keyword_or_among_the_outputs():
     frame, size, _ = scene_of("a")
-    named, corners = {name: frame[name][None] for name in ("box_deltas", "class_logits")}, frame["ref_proposals"]
+    named, corners = (
+        {name: frame[name][None] for name in ("box_deltas", "class_logits")},
+        frame["ref_proposals"],
+    )
     decoder = bd.Decoder.from_outputs(named, size, export="roi_heads")
     expected = decoder(named, proposals=corners.astype(float), image_size=size).xyxy
     np.testing.assert_array_equal(detect({"rois": corners} | named, size, export="roi_heads").xyxy, expected)

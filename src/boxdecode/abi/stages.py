@@ -68,7 +68,7 @@ POINT_LANES = 16  # One vector holds a row of a point's window.
 POINTS, DESCRIPTORS = 0, 2  # outputs, in the places of boxes and class ids
 
 
-BAND_CELLS = 32
+BAND_CELLS = 64
 
 
 @struct
@@ -78,6 +78,7 @@ class Band(ctypes.Structure):
     run: Field  # one channel, given as the anchor, of neighbouring cells; empty without planes
     planes: Span[F32]  # `BAND_CELLS` for each of a vector's channels
     cells: Span[F32]  # the run, with each cell's channels together, padded with zeros to whole vectors
+    row_step: int  # Where rows adjoin, they are read as one, and this is their length; otherwise 0.
     y: int  # of the run that is loaded, or -1
     x: int
 

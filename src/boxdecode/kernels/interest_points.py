@@ -78,6 +78,8 @@ def _read_cell(field: Field, band: Band, y: int, x: int, values: Span[F32]) -> N
     if not run.count:
         field.read(field, y, x, 0, values)
         return
+    if band.row_step:
+        y, x = 0, y * band.row_step + x
     if y != band.y or x >= band.x + run.count:
         band.y, band.x = y, min(x, run.width - run.count)
         for start in range(0, depth, POINT_LANES):

@@ -1,6 +1,5 @@
 """Sieves that change or test a box before NMS, and so run that themselves."""
 
-
 import numpy as np
 
 from boxdecode.abi.job import Axis, Job, Site

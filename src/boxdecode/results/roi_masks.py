@@ -89,7 +89,8 @@ def _centred(planes: Array, scores: Any) -> Array:
         raise BoxDecodeError("scores", f'{reason}; give "probabilities", or "logits" if they are')
     if scores is None or OPTIONS["scores"].checked("scores", scores) == LOGITS:
         planes *= 0.5
-        return np.tanh(planes, out=planes)
+        np.tanh(planes, out=planes)
+        return planes
     if high > PROBABILITY_LIMIT or low < 1 - PROBABILITY_LIMIT:
         raise BoxDecodeError("scores", f"the masks are read as probabilities, but reach {low:g} to {high:g}")
     return 2 * planes - 1

@@ -24,5 +24,6 @@ OWN_TASKS: dict[str, type[TaskPlan]] = {
     Profile.CENTERNET_V1: LocalPeaks,
     Profile.SUPERPOINT_V1: FeaturePoints,
 }
-ALL_TASKS = (Masks, Keypoints, Oriented, *OWN_TASKS.values())  # in the order of their ports and outputs
+# In the order of their ports and outputs
+ALL_TASKS: tuple[type[TaskPlan], ...] = (Masks, Keypoints, Oriented, *OWN_TASKS.values())
 TASK_ROLES = tuple(task.role for task in ALL_TASKS if task.role)

@@ -1,6 +1,5 @@
 """Points with descriptors, in the place of boxes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,13 +20,15 @@ _RADIUS = _BORDER = 4
 
 
 def _band(mount: Mount, role: str) -> Band:
-    (run,), columns = mount.fields(role), mount.recipe.levels[0].grid[1]
+    (run,), (rows, columns) = mount.fields(role), mount.recipe.levels[0].grid
     if not 0 < abs(run.column_stride) < abs(run.channel_stride):
         return Band()
     cells = blank_span(np.float32, round_up(run.count, POINT_LANES) * BAND_CELLS)
+    rows_adjoin = run.row_stride == columns * run.column_stride
     run.anchor_stride, run.channel_stride = run.channel_stride, run.column_stride
-    run.width, run.count = columns, math.ceil(columns / math.ceil(columns / BAND_CELLS))
-    return Band(run, blank_span(np.float32, POINT_LANES * BAND_CELLS), cells)
+    run.width = rows * columns if rows_adjoin else columns
+    run.count = min(run.width, BAND_CELLS)
+    return Band(run, blank_span(np.float32, POINT_LANES * BAND_CELLS), cells, columns * rows_adjoin)
 
 
 class FeaturePoints(TaskPlan):
@@ -72,7 +73,7 @@ class FeaturePoints(TaskPlan):
             21 * (width + 2 * POINT_LANES) * (height + POINT_LANES)
         )  # two keys, a score, a range's end
         return (
-            2**15 + for_pixels + 4 * (self._cells_read(recipe) + 2 * BAND_CELLS) * (self._depth + POINT_LANES)
+            2**16 + for_pixels + 4 * (self._cells_read(recipe) + 2 * BAND_CELLS) * (self._depth + POINT_LANES)
         )
 
     def mount(self, mount: Mount) -> None:

@@ -7,14 +7,14 @@ import numpy as np
 
 from boxdecode.enums import Profile
 from boxdecode.exports.matching import geometry, numbers
-from boxdecode.exports.matching.geometry import Proof, divergence
+from boxdecode.exports.matching.geometry import Proof
 from boxdecode.exports.matching.numbers import Objections
 from boxdecode.exports.matching.trial import LEADERS, Trial
 from boxdecode.families.superpoint import NO_POINT
 from boxdecode.samples import ENOUGH, median, quantile
 
 _PUBLISHED_DESCRIPTOR = 256
-_DRIFTING = 0.6  # in cells. Distances in cells, taken for pixels, drift by three quarters or more.
+_LEAST_SLOPE = 0.35  # in strides. Real objects give 0.75 or more, and distances in cells 0.25 or less.
 _WILDEST_DELTA = 30  # three times its proposal's size
 
 
@@ -41,8 +41,10 @@ def _deltas_refine_proposals(trial: Trial) -> Objections:
 
 def _peaks_have_boxes(trial: Trial) -> Objections:
     decoded = trial.decoded
-    if len(decoded.sites) >= 3 * ENOUGH and decoded.objects > 0.9 * len(decoded.sites):
-        yield trial.field("classes"), "read so, nearly every cell of its heat map sees an object"
+    if len(decoded.sites) >= 3 * ENOUGH and decoded.objects > (0.5 if trial.is_a_networks else 0.9) * len(
+        decoded.sites
+    ):
+        yield trial.field("classes"), "read so, most cells of its heat map see an object"
     if not (leaders := min(decoded.objects or LEADERS * trial.is_a_networks, LEADERS, len(decoded.sites))):
         return
     places, steps = (values[:leaders] for values in decoded.cells)
@@ -54,11 +56,23 @@ def _peaks_have_boxes(trial: Trial) -> Objections:
             trial.field("box"),
             f"read so, its boxes are far larger than the model's {trial.request.model_size}",
         )
-    # Sizes and offsets are learnt at the peak alone, and distances all around it.
-    if "sizes" not in trial.reading.levels[0] and trial.is_a_networks:
-        gap, count = divergence(decoded, decoded.objects)
-        if count >= 6 and gap > _DRIFTING:
-            yield trial.field("box"), "read as distances in pixels, neighbouring cells do not agree on a box"
+
+
+def _distances_are_pixels(trial: Trial) -> Objections:
+    """All around a peak they lead to one box, so from cell to cell they change by the stride."""
+    level, decoded = trial.reading.levels[0], trial.decoded
+    if "sizes" in level or not trial.is_a_networks or min(level["box"].grid) < 3:
+        return
+    leaders, stride = decoded.sites[: min(decoded.objects or LEADERS, LEADERS)], decoded.cells[1][0]
+    slopes, (rows, columns) = [], level["box"].grid
+    y, x = leaders["y"].clip(1, rows - 2), leaders["x"].clip(1, columns - 2)
+    for axis, (across, down) in enumerate([(1, 0), (0, 1)]):
+        after, before = (level["box"].at(y + sign * down, x + sign * across) for sign in (1, -1))
+        change = trial.all_values(after) - trial.all_values(before)
+        slopes.append((change[:, axis] - change[:, axis + 2]) / 4 / stride)
+    are_specks = median(decoded.sizes[: len(leaders)].max(axis=1)) < 2 * stride
+    if quantile(np.concatenate(slopes), 0.75) < _LEAST_SLOPE and (decoded.objects >= 3 or are_specks):
+        yield trial.field("box"), "read as distances in pixels, neighbouring cells do not agree on a box"
 
 
 def _no_point_leads(trial: Trial) -> Objections:
@@ -84,7 +98,8 @@ BENCHES: dict[str, Bench] = {
     ),
     Profile.ROI_HEADS_V1: Bench((*_OF_LOGITS, _deltas_refine_proposals), lambda _trial: (Proof.LIKELY, True)),
     Profile.CENTERNET_V1: Bench(
-        (*numbers.RULES, _peaks_have_boxes), lambda trial: (Proof.LIKELY, trial.decoded.objects > 0)
+        (*numbers.RULES, _peaks_have_boxes, _distances_are_pixels),
+        lambda trial: (Proof.LIKELY, trial.decoded.objects > 0),
     ),
     Profile.SUPERPOINT_V1: Bench((*_OF_LOGITS, _no_point_leads), _points_finding),
 }
