@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from boxdecode.results.detections import Detection as Detection
     from boxdecode.results.detections import Detections as Detections
     from boxdecode.results.drawing import draw as draw
+    from boxdecode.results.features import Features as Features
     from boxdecode.results.merging import merge as merge
     from boxdecode.suppression import nms as nms
     from boxdecode.tensors.packing import pack as pack
@@ -41,6 +42,7 @@ _MODULES = {
     "decoder.decoder": ["Decoder"],
     "results.detections": ["Detection", "Detections"],
     "results.drawing": ["draw"],
+    "results.features": ["Features"],
     "results.merging": ["merge"],
     "errors": ["BoxDecodeError"],
     "exports.forms.form": ["Export"],

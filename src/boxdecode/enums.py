@@ -25,6 +25,10 @@ class Profile(StrEnum):
     BLAZEFACE_V1 = "blazeface_v1"
     DETR_V1 = "detr_v1"
     RCNN_PROPOSALS_V1 = "rcnn_proposals_v1"
+    RPN_V1 = "rpn_v1"
+    ROI_HEADS_V1 = "roi_heads_v1"
+    CENTERNET_V1 = "centernet_v1"
+    SUPERPOINT_V1 = "superpoint_v1"
 
 
 class Task(StrEnum):

@@ -132,6 +132,9 @@ class Keywords(TypedDict, total=False):
     mask_threshold: Annotated[float | None, _MASK_THRESHOLD]
     pose_classes: Annotated[Sequence[int | str] | None, _POSE_CLASSES]
     rcnn_per_level_topk: Annotated[int | None, _QUOTA]
+    candidates_per_level: Annotated[int | None, Option("An RPN's best, before NMS.  [default: 1000]")]
+    nms_radius: Annotated[int | None, Option("How far a point suppresses.  [default: 4]", least=0, most=7)]
+    border: Annotated[int | None, Option("The margin that has no points.  [default: 4]", least=0)]
     resize: Annotated[Resize | str | None, Option("How the image is fitted to the model.")]
     mode: Annotated[Mode | str | None, Option("device rounds as the specification does.")]
 

@@ -78,6 +78,9 @@ class Params:
     mask_basis_input: Annotated[int | None, Option(least=0)] = None
     mask_threshold: float | None = None  # for the masks of `Detections`; `execute` gives probabilities
     pose_classes: Sequence[int] | None = None
+    candidates_per_level: int | None = None
+    nms_radius: int | None = None
+    border: int | None = None
     angle: str | None = None
     anchors: Any = None
     anchor_scale: float | None = None

@@ -15,15 +15,19 @@ from boxdecode.cli.report import as_record, print_detections
 from boxdecode.cli.saved_frames import SavedFrame, open_frame
 from boxdecode.decoder.described import BufferDecoder
 from boxdecode.engine.context import ExecutionContext
+from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
 from boxdecode.planning.plan import Plan
 from boxdecode.results.drawing import draw as draw_detections
 from boxdecode.sources.files import check_targets, read_photo, replacing, save_picture
 
 _OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth", "sixth")
+_FEATURE_NAMES = ("xy", "scores", "descriptors", "count")
 
 
 def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
+    if plan.params.profile == Profile.SUPERPOINT_V1:
+        return wire_format.encode_features(outputs)
     per_level = plan.params.rcnn_per_level_topk or plan.params.max_detections
     encoders: dict[str, Callable[[Sequence[Array]], bytes]] = {
         "": wire_format.encode_boxes,
@@ -41,7 +45,8 @@ def _write_outputs(plan: Plan, outputs: Sequence[Array], save: Path | None, wire
         with replacing(wire) as file:
             file.write(_payload(plan, outputs))
     if save:
-        named: dict[str, Any] = dict(zip(_OUTPUT_NAMES, outputs, strict=False))
+        names = _FEATURE_NAMES if plan.params.profile == Profile.SUPERPOINT_V1 else _OUTPUT_NAMES
+        named: dict[str, Any] = dict(zip(names, outputs, strict=False))
         with replacing(save) as file:
             np.savez_compressed(file, **named)
 

@@ -61,6 +61,8 @@ class Census:
             yield "Over a quarter of the anchors pass: is the sigmoid applied twice, or a zero point wrong?"
         if not self.passed:
             yield "Nothing passes. If the photo has objects, check the input's colour order and value range."
+        if not isinstance(self.kept, Detections):
+            return
         is_clipped_away = (self.kept.xyxy[:, 2:] == self.kept.xyxy[:, :2]).any(axis=1)
         if is_clipped_away.sum() > len(self.kept) / 4:
             yield "Many boxes lie outside the model's input: check model_size, which is (width, height)."

@@ -12,6 +12,7 @@ from rich.text import Text
 from boxdecode.cli.text import printable
 from boxdecode.results import coco
 from boxdecode.results.detections import VISIBLE, Detections
+from boxdecode.results.features import Features
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
@@ -28,7 +29,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_c
     console.print(table)
 
 
-def print_detections(found: Detections) -> None:
+def _point_columns(found: Features) -> dict[str, Iterable[object]]:
+    x, y = ([f"{value:.1f}" for value in values] for values in found.xy.T)
+    return {"score": [f"{score:.3f}" for score in found.confidence], "x": x, "y": y}
+
+
+def _box_columns(found: Detections) -> dict[str, Iterable[object]]:
     columns: dict[str, Iterable[object]] = {
         "class": found.class_name,
         "score": [f"{score:.3f}" for score in found.confidence],
@@ -43,12 +49,19 @@ def print_detections(found: Detections) -> None:
         columns["visible keypoints"] = (found.keypoints[..., 2] >= VISIBLE).sum(axis=1)
     if areas := [crop.pixels.sum() for crop in found.mask_crops()]:
         columns["mask pixels"] = areas
+    return columns
+
+
+def print_detections(found: Detections | Features) -> None:
+    columns = _point_columns(found) if isinstance(found, Features) else _box_columns(found)
     if len(found):
         print_table(list(columns), zip(*columns.values(), strict=True))
     print(f"{len(found)} found in {found.image_size[0]} x {found.image_size[1]}")
 
 
-def as_record(found: Detections) -> dict[str, Any]:
+def as_record(found: Detections | Features) -> dict[str, Any]:
+    if isinstance(found, Features):
+        return {"image_size": found.image_size} | {name: one.tolist() for name, one in found.arrays().items()}
     columns: dict[str, list[Any]] = {"class_name": found.class_name}
     columns |= {name: array.tolist() for name, array in found.arrays().items()}
     if (corners := found.corners) is not None:

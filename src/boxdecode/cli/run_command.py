@@ -68,6 +68,8 @@ def run_model(
     detector = Detector(
         model, color_order="rgb", pixels=pixels, input_quantization=input_quantization, **options
     )
+    if form != "jsonl" and detector.decoder.export == "superpoint":
+        raise BoxDecodeError("--format", f"{form} is for boxes; points are jsonl")
     if draw:
         draw.mkdir(parents=True, exist_ok=True)
     protected = [model, *paths, *files_named(flags), *filter(None, [annotations])]

@@ -11,7 +11,6 @@ from boxdecode.checks import Array, Size
 from boxdecode.decoder.decoder import Decoder
 from boxdecode.detector.feeding import fed_options, usual_pixels
 from boxdecode.detector.tiles import tile_corners
-from boxdecode.exports.catalog import published_pixels
 from boxdecode.images.pictures import as_pixels, checked_color_order
 from boxdecode.images.preprocessor import Preprocessor
 from boxdecode.options import Key, Keywords
@@ -84,9 +83,7 @@ class Detector:
     def _new_preprocessor(self) -> Preprocessor:
         model, params, pixels = self._model, self.decoder.plan.params, self._pixels
         if pixels is None:
-            pixels = usual_pixels(
-                model, published_pixels(self.decoder.export, self._export_option), self._quantization
-            )
+            pixels = usual_pixels(model, self.decoder.pixels, self._quantization)
         elif model.dtype == np.uint8 and self._quantization is None and str(pixels) not in ("raw", "bgr"):
             raise checks.refusal("pixels", pixels, "this model takes plain bytes; give raw or bgr")
         return Preprocessor(

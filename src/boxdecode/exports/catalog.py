@@ -9,8 +9,9 @@ from boxdecode.enums import Profile
 from boxdecode.exports.forms.anchored_heads import AnchoredHeads
 from boxdecode.exports.forms.form import Export
 from boxdecode.exports.forms.heads import Heads
+from boxdecode.exports.forms.heat_maps import CENTRE_MAPS, PointMaps
 from boxdecode.exports.forms.prior_heads import PriorHeads
-from boxdecode.exports.forms.proposal_heads import ProposalHeads
+from boxdecode.exports.forms.proposal_heads import AnchorDeltas, ProposalHeads, RegionRows
 from boxdecode.exports.forms.queries import Queries
 from boxdecode.exports.forms.rows import Rows
 from boxdecode.exports.forms.tiered_heads import TieredHeads
@@ -200,6 +201,10 @@ _EXPORTS = [
         ],
     ),
     Export("rcnn", [ProposalHeads(iou=0.7, scores=LOGITS)], pixels=None),
+    Export("rpn", [AnchorDeltas(iou=0.7, scores=LOGITS, resize="top_left", by_name=True)], "imagenet"),
+    Export("roi_heads", [RegionRows(iou=0.5, resize="top_left", multi_label=True, by_name=True)], "imagenet"),
+    Export("centernet", CENTRE_MAPS, pixels="raw", fill=0),
+    Export("superpoint", [PointMaps(iou=None, resize="stretch")]),
 ]
 EXPORTS = {export.name: export for export in _EXPORTS}
 

@@ -15,12 +15,12 @@ from boxdecode.exports.outputs import Output
 from boxdecode.tensors.quantization import Quantization
 
 Arrays = tuple[Any, ...]
-_LEAST_ROOM = 64
+_LEAST_ROOM, _LONG = 64, 256
 
 
 def room_for(rows: int) -> int:
-    """Room to grow, in steps, so that few frames need a new plan."""
-    return max(_LEAST_ROOM, 2 << rows.bit_length())
+    """Room to grow, in steps, so that few frames need a new plan. A long list is most often a full one."""
+    return rows if rows >= _LONG else max(_LEAST_ROOM, 2 << rows.bit_length())
 
 
 class Intake:
@@ -63,7 +63,10 @@ class Padding(Intake):
             rows = array.shape[len(before)] if rows < 0 else rows
             if buffer is None or array.shape != (*before, rows, *after) or rows > len(buffer):
                 return None
-            buffer[:rows] = array
+            if rows == len(buffer) and dtype == buffer.dtype and array.flags.c_contiguous:
+                buffer = array.reshape(buffer.shape)  # A full list is read in place.
+            else:
+                buffer[:rows] = array
             taken[index] = buffer
         return tuple(taken), rows
 

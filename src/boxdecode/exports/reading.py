@@ -22,7 +22,8 @@ SCORE_WORDS = ("objectness", "classes", "score")
 PORT_FIELDS = {
     "box": "boxes_input",
     **dict.fromkeys(["classes", "score"], "scores_input"),
-    **dict.fromkeys(["objectness", "class", "best"], "extra_input"),
+    **dict.fromkeys(["objectness", "class", "best", "proposals"], "extra_input"),
+    "sizes": "sizes_input",
 }
 
 

@@ -2,6 +2,7 @@
 
 from boxdecode.enums import Profile
 from boxdecode.families import (
+    centernet,
     decoded,
     detr,
     distances,
@@ -10,6 +11,7 @@ from boxdecode.families import (
     nanodet,
     rcnn,
     ssd,
+    superpoint,
     yolov5,
     yolox,
 )
@@ -35,4 +37,8 @@ FAMILIES: dict[str, Family] = {
     Profile.BLAZEFACE_V1: faces.BLAZEFACE,
     Profile.DETR_V1: detr.DETR,
     Profile.RCNN_PROPOSALS_V1: rcnn.RCNN_PROPOSALS,
+    Profile.RPN_V1: rcnn.RPN,
+    Profile.ROI_HEADS_V1: rcnn.ROI_HEADS,
+    Profile.CENTERNET_V1: centernet.CENTERNET,
+    Profile.SUPERPOINT_V1: superpoint.SUPERPOINT,
 }

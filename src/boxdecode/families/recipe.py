@@ -94,7 +94,6 @@ class Family:
     prepare: Callable[[Params, Sequence[Roles]], Recipe]
     tasks: tuple[Task, ...] = (Task.DETECTION,)
     general_tasks: tuple[Task, ...] = ()  # those that only `general` mode admits
-    gives_proposals: bool = False
     activations: tuple[ScoreActivation, ...] = (ScoreActivation.SIGMOID, ScoreActivation.IDENTITY)
     resize: Resize = Resize.LETTERBOX
     iou: float | None = 0.45

@@ -10,9 +10,8 @@ from boxdecode.families import FAMILIES
 from boxdecode.families.recipe import refuse_on_device
 from boxdecode.options import CLASS_OPTIONS
 from boxdecode.params import Params, checked_params
-from boxdecode.tasks import ALL_TASKS, TASKS
+from boxdecode.tasks import ALL_TASKS, OWN_TASKS, TASKS
 from boxdecode.tasks.base import TaskPlan
-from boxdecode.tasks.proposals import Proposals
 
 ANY_CLASSES = CLASS_LIMIT  # `num_classes` for selected rows, which do not show it
 DEVICE_CLASSES = 336
@@ -21,7 +20,7 @@ _OWNED_OPTIONS = {option for owner in _OWNERS for option in owner.options}
 
 
 def tasks_of(params: Params) -> tuple[type[TaskPlan], ...]:
-    return (Proposals,) if FAMILIES[params.profile].gives_proposals else TASKS[params.task]
+    return (OWN_TASKS[params.profile],) if params.profile in OWN_TASKS else TASKS[params.task]
 
 
 def foreign_options(params: Params) -> set[str]:

@@ -17,13 +17,15 @@ from boxdecode.tensors.spec import TensorSpec, checked_shape, checked_strides
 def output_specs(params: Params, tasks: Sequence[TaskPlan]) -> dict[str, TensorSpec]:
     capacity = params.max_detections
     is_rounded = params.mode == Mode.DEVICE and not any(task.needs_float_boxes for task in tasks)
-    return {
+    specs = {
         "boxes": TensorSpec((capacity, 4), np.dtype("int32" if is_rounded else "float32")),
         "scores": TensorSpec((capacity,), np.dtype("float32")),
         "class ids": TensorSpec((capacity,), np.dtype("int32")),
         "count": TensorSpec((1,), np.dtype("int32")),
-        **{task.name: task.output for task in tasks},
     }
+    for task in tasks:
+        specs = task.with_output(specs)
+    return specs
 
 
 def _is_dense(field: str, spec: TensorSpec, shape: tuple[int, ...], itemsize: int) -> bool:

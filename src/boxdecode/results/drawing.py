@@ -10,6 +10,7 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images import size_of
 from boxdecode.results.detections import VISIBLE, Detections
+from boxdecode.results.features import Features
 from boxdecode.results.lettering import draw_labels, given_words, usual_words
 from boxdecode.results.palette import INK, SHADES, WHITE, class_colours, instance_colours
 from boxdecode.results.surface import Surface
@@ -48,12 +49,12 @@ def _whole_boxes(found: Detections) -> Array:
     return boxes
 
 
-def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = True) -> Image.Image:
+def draw(image: Any, found: Detections | Features, labels: Sequence[str] | bool | None = True) -> Image.Image:
     """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons.
 
     Args:
         image: A uint8 (height, width, 3) array or a Pillow image, of the detections' `image_size`.
-        found: What to draw.
+        found: What to draw. `Features` are dots, without labels.
         labels: A string for each detection, or False for none. By default, the class and the score.
             A label is left out if it could only go on top of another, or of a small object.
 
@@ -63,6 +64,10 @@ def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = Tr
     size = size_of(image)
     if size != found.image_size:
         raise BoxDecodeError("image", f"got a size of {size}; the detections are for {found.image_size}")
+    if isinstance(found, Features):
+        surface, points = Surface(image), np.dstack([found.xy[:, None], np.ones((len(found), 1))])
+        _draw_keypoints(surface, points, np.full(len(found), 1 + (max(size) > 800)))
+        return surface.picture()
     is_usual = labels is True or labels is None
     words = usual_words(found) if is_usual else given_words(labels, len(found))
     boxes, surface = _whole_boxes(found), Surface(image)

@@ -49,6 +49,7 @@ class CentreMaps(Form):
                         [dict(zip(words, boxes, strict=True)) | {"classes": heat}],
                         choices | {"num_classes": heat.channels, "scores": kind},
                         self.params,
+                        needs_objects=True,
                     )
 
 

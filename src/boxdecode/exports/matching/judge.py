@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.matching import geometry, numbers
+from boxdecode.exports.matching import numbers
 from boxdecode.exports.matching.geometry import Proof
+from boxdecode.exports.matching.own_rules import BENCHES, USUAL
 from boxdecode.exports.matching.trial import Trial
 from boxdecode.exports.reading import Reading, Request
 
@@ -23,9 +24,9 @@ class Verdict:
 
 
 def judge(request: Request, reading: Reading) -> Verdict:
-    trial, passed = Trial(request, reading), 0
+    trial, passed, bench = Trial(request, reading), 0, BENCHES.get(reading.profile, USUAL)
     try:
-        for rule in numbers.RULES_OF_STORAGE if trial.is_blank else numbers.RULES + geometry.RULES:
+        for rule in numbers.RULES_OF_STORAGE if trial.is_blank else bench.rules:
             if objection := next(rule(trial), None):
                 return Verdict(reading, BoxDecodeError(*objection), passed)
             passed += 1
@@ -33,7 +34,8 @@ def judge(request: Request, reading: Reading) -> Verdict:
         return Verdict(reading, refusal, passed)
     if trial.is_blank:
         return Verdict(reading, is_blank=True)
-    return Verdict(reading, proof=geometry.proof(trial), sees_objects=trial.decoded.objects > 0)
+    proof, sees_objects = bench.finding(trial)
+    return Verdict(reading, proof=proof, sees_objects=sees_objects)
 
 
 def _nearness(verdict: Verdict) -> tuple[bool, bool, int]:

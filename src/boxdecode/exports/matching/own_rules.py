@@ -75,6 +75,10 @@ def _distances_are_pixels(trial: Trial) -> Objections:
         yield trial.field("box"), "read as distances in pixels, neighbouring cells do not agree on a box"
 
 
+def _peaks_finding(trial: Trial) -> tuple[Proof, bool]:
+    return Proof.SHOWN if trial.is_a_networks else Proof.LIKELY, trial.decoded.objects > 0
+
+
 def _no_point_leads(trial: Trial) -> Objections:
     if trial.is_a_networks and trial.values("classes").mean(axis=0).argmax() != NO_POINT:
         yield trial.field("classes"), "its last channel is read as standing for no point, but does not lead"
@@ -91,15 +95,12 @@ def _usual_finding(trial: Trial) -> tuple[Proof, bool]:
 
 USUAL = Bench(numbers.RULES + geometry.RULES, _usual_finding)
 _OF_LOGITS = (*numbers.RULES_OF_STORAGE, _logits_are_logits)
-# No values show how an RPN selects, a second stage's weights, or where in its cell a peak stands.
+# No values show how an RPN selects, or a second stage's weights.
 BENCHES: dict[str, Bench] = {
     Profile.RPN_V1: Bench(
         USUAL.rules, lambda trial: (min(geometry.proof(trial), Proof.LIKELY), trial.decoded.objects > 0)
     ),
     Profile.ROI_HEADS_V1: Bench((*_OF_LOGITS, _deltas_refine_proposals), lambda _trial: (Proof.LIKELY, True)),
-    Profile.CENTERNET_V1: Bench(
-        (*numbers.RULES, _peaks_have_boxes, _distances_are_pixels),
-        lambda trial: (Proof.LIKELY, trial.decoded.objects > 0),
-    ),
+    Profile.CENTERNET_V1: Bench((*numbers.RULES, _peaks_have_boxes, _distances_are_pixels), _peaks_finding),
     Profile.SUPERPOINT_V1: Bench((*_OF_LOGITS, _no_point_leads), _points_finding),
 }
