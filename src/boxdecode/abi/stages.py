@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 
+from boxdecode.abi.job import Queue
 from boxdecode.abi.scanning import Field
 from boxdecode.abi.spans import F32, I32, U8, Span, struct
 
@@ -41,6 +42,66 @@ class Quotas(ctypes.Structure):
     areas: Span[F32]  # the least of each pyramid level but the first
     counts: Span[I32]
     quota: int
+
+
+@struct
+class HeatMap(ctypes.Structure):
+    field: Field  # one class, which is given as the anchor
+    value: Span[F32]
+
+
+@struct
+class Regions(ctypes.Structure):
+    """A second stage's scratch. A candidate's index is its proposal's, shifted, and then its class."""
+
+    deltas: Field  # one class's, which is given as the anchor
+    shift: int
+    queue: Queue
+    # For one batch
+    rows: Span[F32]
+    terms: Span[F32]
+    batch: Span[int]
+
+
+CELL = 8  # the side of a SuperPoint cell, in pixels
+POINT_LANES = 16  # One vector holds a row of a point's window.
+POINTS, DESCRIPTORS = 0, 2  # outputs, in the places of boxes and class ids
+
+
+BAND_CELLS = 64
+
+
+@struct
+class Band(ctypes.Structure):
+    """Reads cells in order. From planes it loads a run at a time, or their lines would evict each other."""
+
+    run: Field  # one channel, given as the anchor, of neighbouring cells; empty without planes
+    planes: Span[F32]  # `BAND_CELLS` for each of a vector's channels
+    cells: Span[F32]  # the run, with each cell's channels together, padded with zeros to whole vectors
+    row_step: int  # Where rows adjoin, they are read as one, and this is their length; otherwise 0.
+    y: int  # of the run that is loaded, or -1
+    x: int
+
+
+@struct
+class PointSearch(ctypes.Structure):
+    """SuperPoint's scratch."""
+
+    columns: int
+    rows: int
+    shift: int  # A pixel's index is its cell's row, shifted; then its column; then 6 bits of channel.
+    radius: int
+    border: int
+    map: Span[F32]  # the scores of pixels that are still open, with a margin of `radius`; otherwise 0 or less
+    pitch: int
+    queue: Queue
+    slots: Span[I32]  # by cell: where its descriptor is among `cells`
+    cells: Span[F32]  # each padded with zeros to whole vectors
+    gains: Span[F32]  # what gives each of those a length of 1
+    blend: Span[F32]
+    row: Span[F32]  # one cell's logits
+    logits: Band
+    descriptors: Band
 
 
 @struct

@@ -31,8 +31,12 @@ class Engine:
         binding, job = addressof(self.binding), addressof(self.job)
         self.bind: Callable[[int, int], int] = partial(load_kernel("bind"), binding)
         self.select: Callable[[], int] = partial(load_kernel("select"), job)
-        outputs = range(TASK_OUTPUTS, len(plan.outputs))
+        outputs = range(TASK_OUTPUTS, TASK_OUTPUTS + len(plan.tasks))
         self.mounts = [Mount(plan.recipe, self.job, self.binding, output) for output in outputs]
+
+    def follow_mounts(self) -> None:
+        """Once the tasks are mounted: one may have brought a pipeline of its own."""
+        self.select = next((mount.select for mount in self.mounts if mount.select), self.select)
 
     def _fit(self, image_size: Size) -> Transform:
         if len(self._fitted) == _REMEMBERED_SIZES:

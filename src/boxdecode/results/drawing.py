@@ -12,6 +12,7 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images.pictures import read_photo, size_of
 from boxdecode.results.detections import VISIBLE, Detections
+from boxdecode.results.features import Features
 from boxdecode.results.lettering import draw_labels, given_words, usual_words
 from boxdecode.results.palette import INK, SHADES, WHITE, class_colours, instance_colours
 from boxdecode.results.surface import Surface
@@ -50,24 +51,28 @@ def _whole_boxes(found: Detections) -> Array:
     return boxes
 
 
-def draw(image: Any, found: Detections, labels: Sequence[str] | bool | None = True) -> Image.Image:
+def draw(image: Any, found: Detections | Features, labels: Sequence[str] | bool | None = True) -> Image.Image:
     """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons.
 
     Args:
         image: A uint8 array in RGB, a Pillow image or a photo's path, of the detections' `image_size`.
-        found: What to draw.
+        found: What to draw. `Features` are dots, without labels.
         labels: A string for each detection, or False for none. By default, the class and the score.
             A label is left out if it could only go on top of another, or of a small object.
 
     Example:
         draw(frame, found, labels=[f"#{n}" for n in track_ids]).save("picture.png")
     """
-    if not isinstance(found, Detections):
+    if not isinstance(found, Detections | Features):
         raise checks.refusal("found", found, "give the Detections of one image")
     image = read_photo(image) if isinstance(image, str | os.PathLike) else image
     size = size_of(image)
     if size != tuple(found.image_size):
         raise BoxDecodeError("image", f"got a size of {size}; the detections are for {found.image_size}")
+    if isinstance(found, Features):
+        surface, points = Surface(image), np.dstack([found.xy[:, None], np.ones((len(found), 1))])
+        _draw_keypoints(surface, points, np.full(len(found), 1 + (max(size) > 800)))
+        return surface.picture()
     is_usual = labels is True or labels is None
     words = usual_words(found) if is_usual else given_words(labels, len(found))
     boxes, surface = _whole_boxes(found), Surface(image)

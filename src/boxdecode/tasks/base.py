@@ -33,6 +33,7 @@ class Mount:
     binding: Binding
     output: int  # the index of the task's buffer
     state: Any = None  # Kernels know only its address, so it is kept alive here.
+    select: Callable[[], int] | None = None  # the task's own pipeline, in place of the engine's
 
     def fields(self, role: str) -> list[Field]:
         """A reader of that role's channels for each head."""
@@ -45,11 +46,16 @@ class Mount:
         """Have that kernel called on each box that is about to be kept."""
         self.job.sieve, self.job.sieve_state = load_kernel(name), addressof(self.state)
 
+    def sieve_before_nms(self, name: str) -> None:
+        """Have that kernel called on every candidate. It must run NMS itself."""
+        self.job.keeps_all = True
+        self.sieve(name)
+
 
 class TaskPlan:
     """One task of one plan: the channels that it reads, and the stage that fills its output."""
 
-    name: ClassVar[str]  # of its output, and of its column in `Detections`
+    name: ClassVar[str] = ""  # of its output, and of its column in `Detections`; empty if it adds none
     role: ClassVar[str | None] = None  # of its channels in each head
     options: ClassVar[tuple[str, ...]] = ()  # its own fields of `Params`
     is_geometry: ClassVar[bool] = False  # whether the judge needs its stage to see where objects are
@@ -83,6 +89,10 @@ class TaskPlan:
     def output(self) -> TensorSpec:
         """What `execute` fills."""
         raise NotImplementedError
+
+    def with_output(self, specs: dict[str, TensorSpec]) -> dict[str, TensorSpec]:
+        """The plan's outputs by name, from those before it."""
+        return specs | {self.name: self.output} if self.name else specs
 
     def mount(self, mount: Mount) -> Stage | None:
         """Reserve its scratch. Returns what is to run after the boxes are selected, if anything is."""
