@@ -12,8 +12,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import boxdecode as bd
-from boxdecode.results.coco import run_lengths
 from boxdecode.results.mask_crops import MaskCrop
+from boxdecode.results.run_lengths import crop_run_lengths
 from tests.support.small import detect, refused
 
 MODEL = (64, 48)
@@ -296,7 +296,7 @@ def test_run_lengths_of_any_crop():
         (top, bottom), (left, right) = (np.sort(rng.integers(0, side + 1, 2)) for side in mask.shape)
         window = mask[top:bottom, left:right]
         window[...] = rng.random(window.shape) < rng.choice([0, 0.5, 1])
-        encoded = run_lengths(MaskCrop(left, top, window.copy()), mask.shape[::-1])
+        encoded = crop_run_lengths(MaskCrop(left, top, window.copy()), mask.shape[::-1])
         assert encoded["counts"].encode() == coco_masks.encode(mask)["counts"]
 
 
@@ -345,3 +345,17 @@ def test_drawing_shows_masks_and_skeletons():
     assert any(bd.draw(np.zeros((200, 200), np.uint8), person).getpixel((100, 100)))
     with refused("image"):
         bd.draw(np.zeros((9, 9, 3), np.uint8), found)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (37, 23), (256, 256), (900, 700)])
+def test_run_lengths_from_logits_are_those_of_the_pixels(size):
+    rng = np.random.default_rng(size[0])
+    boxes = [[0, 0, 256, 256], [-9, -9, 300, 300], [30, 0, 31, 256], [250, 100, 256, 256], [9, 9, 200, 12]]
+    rows = np.hstack([boxes, np.full((5, 1), 0.9), np.ones((5, 1)), rng.normal(size=(5, 32))])
+    for basis in (rng.normal(size=(32, 64, 64)), rng.normal(size=(32, 1, 64)).repeat(64, axis=1)):
+        outputs = [np.float32(rows[None]), np.float32(basis[None])]
+        decoder = bd.Decoder.from_outputs(outputs, (256, 256), export="ultralytics", end2end=True)
+        found = decoder(outputs, transform=bd.Transform.fit(size, (256, 256), "stretch"))
+        expected = coco_masks.encode(np.asfortranarray(found.mask.transpose(1, 2, 0)))
+        counts = [record["segmentation"]["counts"].encode() for record in found.to_coco(0)]
+        assert len(counts) == 5 and counts == [one["counts"] for one in expected]

@@ -48,6 +48,7 @@ KERNELS = {
     **dict.fromkeys(["publish_masks", "measure_crops", "fill_crops"], Kernel("masks", is_entry=True)),
     "fill": Kernel("mask_logits", variants=_SUMMED),
     "paint": Kernel("upsample", is_entry=True),
+    **dict.fromkeys(["list_edges", "write_counts"], Kernel("edges", is_entry=True)),
     "begin": Kernel("box_list", is_entry=True, holds_gil=True),
     "finish": Kernel("box_list", is_entry=True),
     "suppress": Kernel("box_list"),

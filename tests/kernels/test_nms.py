@@ -17,6 +17,14 @@ def test_the_index_changes_nothing(kind, iou):
         assert bd.nms(boxes, scores, iou, labels).tolist() == reference.greedy_nms(boxes, scores, iou, labels)
 
 
+@pytest.mark.parametrize("iou", [0.7, 0.9])
+def test_a_crowd_so_dense_that_the_cells_narrow(iou):
+    rng = np.random.default_rng(4)
+    centres, sizes = rng.uniform(0, 60, (6000, 2)), rng.uniform(64, 250, (6000, 2))
+    boxes, scores = np.hstack([centres - sizes / 2, centres + sizes / 2]), rng.random(6000)
+    assert bd.nms(boxes, scores, iou).tolist() == reference.greedy_nms(boxes, scores, iou, None)
+
+
 @pytest.mark.parametrize("iou", [0, 0.3, 0.7, 1])
 @pytest.mark.parametrize("sizes", [(0.01, 4), (0.01, 900), (3, 60)])
 def test_the_index_allows_for_areas_that_round_apart_from_corners(sizes, iou):

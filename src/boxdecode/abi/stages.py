@@ -97,6 +97,8 @@ class Canvas(ctypes.Structure):
     crops: Span[int]
     logits: Span[F32]
     blend: Span[F32]  # one image row, at the basis's columns
+    runs: Span[int]  # the ends of one row's runs
+    runs_above: Span[int]
 
 
 # A Gaussian's spread is the sum of its variances. Spreads of one size lie within a factor of 4.

@@ -10,8 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from boxdecode.cli.text import printable
-from boxdecode.results import coco
 from boxdecode.results.detections import VISIBLE, Detections
+from boxdecode.results.run_lengths import run_lengths
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
@@ -53,7 +53,7 @@ def as_record(found: Detections) -> dict[str, Any]:
     columns |= {name: array.tolist() for name, array in found.arrays().items()}
     if (corners := found.corners) is not None:
         columns["corners"] = corners.tolist()
-    if masks := [coco.run_lengths(crop, found.image_size) for crop in found.mask_crops()]:
+    if masks := run_lengths(found._masks, len(found), found.image_size):
         columns["mask"] = masks
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {"image_size": found.image_size, "detections": rows}

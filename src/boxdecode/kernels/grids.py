@@ -16,6 +16,7 @@ from boxdecode.kernels.chains import SUPPRESSED, any_suppresses, append, empty, 
 
 _STEP_SHIFT = 53  # from a float64's bits to its step
 _BLOCK_COST, _USUAL_STRAIN = 4, 24  # in cells
+_FINEST = 3  # The narrowest cell is about half as wide as a search.
 
 
 @fused
@@ -106,15 +107,21 @@ def is_strained(index: Index, count: int) -> bool:
 
 @kernel
 def build(index: Index, boxes: Span[Rectangle], count: int) -> None:
-    """Index the boxes: for the first time, or again with the floor moved to ease the strain."""
-    if index.grid_count:
-        floor = index.floor + (1 if index.strain > 0 else -1)
+    """Index the boxes: for the first time, or again with smaller or larger cells to ease the strain."""
+    margin = 0.5 - index.chains.threshold / (1 + index.chains.threshold)
+    # At first a cell is a little wider than the reach of a typical search. A dense crowd makes it narrower.
+    usual, finest = 1 / (24 * max(margin, 0.06)), 1 / (_FINEST * max(margin, 0.004))
+    floor = index.floor
+    if not index.grid_count:
+        floor, index.cells_per_size = _step(boxes[0].right - boxes[0].left, 0) - 3, usual
+    elif index.strain < 0:
+        floor, index.cells_per_size = floor - 1, min(2 * index.cells_per_size, finest)
+    elif index.cells_per_size > usual:
+        index.cells_per_size = max(index.cells_per_size / 2, usual)
     else:
-        floor = _step(boxes[0].right - boxes[0].left, 0) - 3
+        floor += 1
     index.floor = min(max(floor, LEAST_STEP), MOST_STEP)
     index.grid_count = index.strain = 0
-    # A cell is a little wider than the reach of a typical search.
-    index.cells_per_size = 1 / (24 * max(0.5 - index.chains.threshold / (1 + index.chains.threshold), 0.06))
     empty(index.chains, len(index.chains.table))
     for position in range(count):
         insert(index, boxes[position], own_cell(index, boxes[position]))

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from boxdecode.abi.spans import U8, Span
+from boxdecode.abi.spans import Span
 from boxdecode.abi.stages import CROP_FIELDS, PAINT_LANES, Canvas, Sampling
 from boxdecode.compiler.decorators import fused, kernel
 from boxdecode.compiler.vectors import convert, fill_bytes, lane_bits, larger, load, lowest_bit, store
@@ -29,8 +29,14 @@ def sampled_range(sampling: Sampling, start: int, end: int, size: int) -> tuple[
 
 
 @fused
-def _paint_row(canvas: Canvas, at: int, y: int, pixels: Span[U8], origin: int) -> None:
-    """`origin` is where the row's pixel 0 would go."""
+def _add_run(runs: Span[int], count: int, start: int, end: int) -> int:
+    runs[count], runs[count + 1] = start, end
+    return count + 2 * (start < end)
+
+
+@fused
+def find_runs(canvas: Canvas, at: int, y: int, runs: Span[int]) -> int:
+    """Write where each run of a row starts and ends, from left to right. Returns how many numbers that is."""
     crops, logits, blend = canvas.crops, canvas.logits, canvas.blend
     left, right, first_column, first_row = crops[at], crops[at + 2], crops[at + 4], crops[at + 5]
     width, position = crops[at + 6] - first_column, _position(canvas.rows, y, first_row, crops[at + 7] - 1)
@@ -38,7 +44,7 @@ def _paint_row(canvas: Canvas, at: int, y: int, pixels: Span[U8], origin: int) -
     upper = crops[at + 8] + (math.floor(position) - first_row) * width
     lower = upper + width if fraction > 0 else upper
     shift, pixels_per_column = first_column - canvas.columns.shift, 1 / canvas.columns.gain
-    run_start, signs = left, 0
+    run_start, signs, count = left, 0, 0
     for start in range(0, width, PAINT_LANES):
         above = load(logits, upper + start, PAINT_LANES)
         values = above + (load(logits, lower + start, PAINT_LANES) - above) * fraction
@@ -51,11 +57,10 @@ def _paint_row(canvas: Canvas, at: int, y: int, pixels: Span[U8], origin: int) -
             before = blend[column]
             zero = (shift + column + larger(before / (before - blend[column + 1]), 0.0)) * pixels_per_column
             if before > 0:
-                fill_bytes(pixels, origin + run_start, max(min(math.ceil(zero), right) - run_start, 0), 1)
+                count = _add_run(runs, count, run_start, min(math.ceil(zero), right))
             else:
                 run_start = min(max(math.floor(zero) + 1, left), right)
-    if blend[width - 1] > 0:
-        fill_bytes(pixels, origin + run_start, right - run_start, 1)
+    return _add_run(runs, count, run_start, right) if blend[width - 1] > 0 else count
 
 
 @kernel
@@ -64,4 +69,6 @@ def paint(canvas: Canvas, index: int, array_id: int, size: int, origin: int, row
     crops, at, pixels = canvas.crops, index * CROP_FIELDS, array_bytes(array_id, size)
     left, top, right, bottom = crops[at], crops[at + 1], crops[at + 2], crops[at + 3]
     for y in range(top, bottom if left < right else top):
-        _paint_row(canvas, at, y, pixels, origin + (y - top) * row_stride - left)
+        runs, row = canvas.runs, origin + (y - top) * row_stride - left
+        for run in range(0, find_runs(canvas, at, y, runs), 2):
+            fill_bytes(pixels, row + runs[run], runs[run + 1] - runs[run], 1)

@@ -1,12 +1,6 @@
-"""COCO's categories, and its run-length encoding of masks."""
+"""COCO's categories."""
 
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-
-from boxdecode.checks import Array, Size
-from boxdecode.results.mask_crops import MaskCrop
 
 _NAMES = """person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,stop sign
 parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,backpack,umbrella,handbag,tie
@@ -27,35 +21,3 @@ def category_ids(
         return None
     is_coco = names is None or names == dict(enumerate(NAMES[:num_classes]))
     return dict(enumerate(CATEGORY_IDS)) if is_coco else None
-
-
-def _as_text(counts: Array) -> str:
-    """Each count, less the one two before it, in signed groups of five bits."""
-    numbers = counts.copy()
-    numbers[3:] -= counts[1:-2]
-    groups = numbers[:, None] >> np.arange(0, int(counts.max()).bit_length() + 1, 5)
-    has_more = (groups < -16) | (groups > 15)
-    is_written = np.ones_like(has_more)
-    is_written[:, 1:] = has_more[:, :-1]
-    characters: Array = 48 + 32 * has_more[is_written] + (groups[is_written] & 31)
-    return characters.astype(np.uint8).tobytes().decode()
-
-
-def _edges(crop: MaskCrop, height: int) -> Array:
-    """Where a pixel differs from the one above, counted down the image's columns."""
-    pixels, width = crop.pixels.ravel(), crop.pixels.shape[1]
-    first_row, last_row = np.flatnonzero(pixels[:width]), np.flatnonzero(pixels[-width:])
-    inside = np.flatnonzero(pixels[width:] != pixels[:-width]) + width
-    rows, columns = np.divmod(np.concatenate([first_row, inside, last_row + pixels.size]), width)
-    edges: Array = np.sort((columns + crop.x) * height + rows + crop.y)
-    # A run that leaves the foot of one column and enters the next has two edges in one place.
-    doubled = np.flatnonzero(edges[1:] == edges[:-1])
-    return np.delete(edges, [doubled, doubled + 1]) if doubled.size else edges
-
-
-def run_lengths(crop: MaskCrop, image_size: Size) -> dict[str, Any]:
-    """The whole image's runs, down each column, from the crop alone."""
-    width, height = image_size
-    edges = _edges(crop, height)
-    ends = np.concatenate([[0], edges[edges < width * height], [width * height]])
-    return {"size": [height, width], "counts": _as_text(ends[1:] - ends[:-1])}

@@ -12,6 +12,7 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.results import coco
 from boxdecode.results.mask_crops import AnyMasks, MaskCrop
 from boxdecode.results.names import ClassNames, frozen_names
+from boxdecode.results.run_lengths import run_lengths
 
 VISIBLE = 0.5  # A keypoint counts as visible from here on.
 _ROWS_SHOWN = 5
@@ -381,6 +382,6 @@ class Detections:
         if (corners := self.corners) is not None:
             for record, polygon in zip(records, corners, strict=True):
                 record["segmentation"] = [polygon.ravel().tolist()]
-        for record, crop in zip(records, self.mask_crops(), strict=False):
-            record["segmentation"] = coco.run_lengths(crop, self.image_size)
+        for record, runs in zip(records, run_lengths(self._masks, len(self), self.image_size), strict=False):
+            record["segmentation"] = runs
         return records

@@ -63,15 +63,20 @@ class MaskLogits:
     def __getitem__(self, picks: Array) -> "MaskLogits":
         return replace(self, crops=self.crops[picks])
 
-    def _painter(self) -> Callable[[int, Array, int, int], None]:
-        """It takes a crop's index, a zeroed array, the place of the crop's first pixel, and a row stride."""
-        canvas = Canvas(
+    def canvas(self) -> Canvas:
+        """What the kernels read."""
+        return Canvas(
             *samplings(self.transform, self.model_size, self.basis_size),
             crops=span(np.ascontiguousarray(self.crops)),
             logits=span(self.logits),
             blend=blank_span(np.float32, self.basis_size[0] + PAINT_LANES),
+            runs=blank_span(np.int64, self.basis_size[0] + 2),
+            runs_above=blank_span(np.int64, self.basis_size[0] + 2),
         )
-        kernel = load_kernel("paint")
+
+    def _painter(self) -> Callable[[int, Array, int, int], None]:
+        """It takes a crop's index, a zeroed array, the place of the crop's first pixel, and a row stride."""
+        canvas, kernel = self.canvas(), load_kernel("paint")
         return lambda index, pixels, *where: kernel(addressof(canvas), index, id(pixels), pixels.size, *where)
 
     def whole(self) -> Array:
