@@ -13,6 +13,7 @@ from boxdecode.results import coco
 from boxdecode.results.features import picks_of
 from boxdecode.results.mask_crops import AnyMasks, MaskCrop
 from boxdecode.results.names import ClassNames, frozen_names
+from boxdecode.results.run_lengths import run_lengths
 
 VISIBLE = 0.5  # A keypoint counts as visible from here on.
 _ROWS_SHOWN = 5
@@ -412,6 +413,6 @@ class Detections:
         if (corners := self.corners) is not None:
             for record, polygon in zip(records, corners, strict=True):
                 record["segmentation"] = [polygon.ravel().tolist()]
-        for record, crop in zip(records, self.mask_crops(), strict=False):
-            record["segmentation"] = coco.run_lengths(crop, self.image_size)
+        for record, runs in zip(records, run_lengths(self._masks, len(self), self.image_size), strict=False):
+            record["segmentation"] = runs
         return records

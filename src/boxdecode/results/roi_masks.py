@@ -32,7 +32,7 @@ class RoiMasks(MaskLogits):
         return replace(self, crops=self.crops[picks], samplings=self.samplings[picks])
 
     def _painter(self) -> Callable[[int, Array, int, int], None]:
-        canvas, kernel, rows = self._canvas(), load_kernel("paint"), self.samplings.tolist()
+        canvas, kernel, rows = self.canvas(), load_kernel("paint"), self.samplings.tolist()
 
         def paint(index: int, pixels: Array, origin: int, row_stride: int) -> None:
             canvas.columns, canvas.rows = Sampling(*rows[index][:2]), Sampling(*rows[index][2:])
