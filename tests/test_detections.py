@@ -354,7 +354,9 @@ def test_run_lengths_from_logits_are_those_of_the_pixels(size):
     rows = np.hstack([boxes, np.full((5, 1), 0.9), np.ones((5, 1)), rng.normal(size=(5, 32))])
     for basis in (rng.normal(size=(32, 64, 64)), rng.normal(size=(32, 1, 64)).repeat(64, axis=1)):
         outputs = [np.float32(rows[None]), np.float32(basis[None])]
-        decoder = bd.Decoder.from_outputs(outputs, (256, 256), export="ultralytics", end2end=True)
+        decoder = bd.Decoder.from_outputs(
+            outputs, (256, 256), export="ultralytics", end2end=True, num_classes=2
+        )
         found = decoder(outputs, transform=bd.Transform.fit(size, (256, 256), "stretch"))
         expected = coco_masks.encode(np.asfortranarray(found.mask.transpose(1, 2, 0)))
         counts = [record["segmentation"]["counts"].encode() for record in found.to_coco(0)]

@@ -49,7 +49,6 @@ def _labels(text: str) -> Any:
 
 _SYNTAXES: dict[str, Any] = {
     "NAME": str,
-    "NUMBER,NUMBER": str,  # TEMP
     "WxH": size,
     "IOU|none": lambda text: text if text in ("auto", "none") else float(text),
     "CLASS,CLASS": lambda text: [id_or_name(part.strip()) for part in text.split(",")],

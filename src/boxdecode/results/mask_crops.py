@@ -63,9 +63,9 @@ class MaskLogits:
     def __getitem__(self, picks: Array) -> "MaskLogits":
         return replace(self, crops=self.crops[picks])
 
-    def canvas(self) -> Canvas:
-        """What the kernels read."""
-        return Canvas(
+    def canvases(self) -> Callable[[int], Canvas]:
+        """It gives what the kernels read for the crop at an index."""
+        canvas = Canvas(
             *samplings(self.transform, self.model_size, self.basis_size),
             crops=span(np.ascontiguousarray(self.crops)),
             logits=span(self.logits),
@@ -73,11 +73,14 @@ class MaskLogits:
             runs=blank_span(np.int64, self.basis_size[0] + 2),
             runs_above=blank_span(np.int64, self.basis_size[0] + 2),
         )
+        return lambda _index: canvas
 
     def _painter(self) -> Callable[[int, Array, int, int], None]:
         """It takes a crop's index, a zeroed array, the place of the crop's first pixel, and a row stride."""
-        canvas, kernel = self.canvas(), load_kernel("paint")
-        return lambda index, pixels, *where: kernel(addressof(canvas), index, id(pixels), pixels.size, *where)
+        canvas_of, kernel = self.canvases(), load_kernel("paint")
+        return lambda index, pixels, *where: kernel(
+            addressof(canvas_of(index)), index, id(pixels), pixels.size, *where
+        )
 
     def whole(self) -> Array:
         count, (width, height) = len(self.crops), self.transform.image_size

@@ -1,17 +1,15 @@
 """Mask R-CNN's masks: a small square for each detection, which is stretched over its box."""
 
 from collections.abc import Callable
-from ctypes import addressof
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from boxdecode import checks
-from boxdecode.abi.stages import CROP_FIELDS, PAINT_LANES, Sampling
+from boxdecode.abi.stages import CROP_FIELDS, PAINT_LANES, Canvas, Sampling
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
-from boxdecode.kernel_table import load_kernel
 from boxdecode.options import CHANNELS_FIRST, CHANNELS_LAST, LOGITS, OPTIONS
 from boxdecode.results.mask_crops import MaskLogits
 from boxdecode.tensors.arrays import as_array
@@ -31,14 +29,14 @@ class RoiMasks(MaskLogits):
     def __getitem__(self, picks: Array) -> "RoiMasks":
         return replace(self, crops=self.crops[picks], samplings=self.samplings[picks])
 
-    def _painter(self) -> Callable[[int, Array, int, int], None]:
-        canvas, kernel, rows = self.canvas(), load_kernel("paint"), self.samplings.tolist()
+    def canvases(self) -> Callable[[int], Canvas]:
+        canvas, rows = super().canvases()(0), self.samplings.tolist()
 
-        def paint(index: int, pixels: Array, origin: int, row_stride: int) -> None:
+        def canvas_of(index: int) -> Canvas:
             canvas.columns, canvas.rows = Sampling(*rows[index][:2]), Sampling(*rows[index][2:])
-            kernel(addressof(canvas), index, id(pixels), pixels.size, origin, row_stride)
+            return canvas
 
-        return paint
+        return canvas_of
 
 
 def _by_class(array: Array, count: int, num_classes: int | None, axis_order: Any) -> Array:
@@ -93,7 +91,7 @@ def _centred(planes: Array, scores: Any) -> Array:
         return planes
     if high > PROBABILITY_LIMIT or low < 1 - PROBABILITY_LIMIT:
         raise BoxDecodeError("scores", f"the masks are read as probabilities, but reach {low:g} to {high:g}")
-    return 2 * planes - 1
+    return np.subtract(2 * planes, 1, out=planes)
 
 
 def pasted(planes: Array, xyxy: Array, image_size: Size, scores: Any, threshold: Any) -> RoiMasks:

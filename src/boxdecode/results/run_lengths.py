@@ -23,9 +23,10 @@ def _edges_of_pixels(crop: MaskCrop, height: int) -> Array:
 
 def _edges_of_logits(masks: MaskLogits, height: int) -> Iterator[Array]:
     """Each is overwritten by the next."""
-    canvas, kernel, edges = masks.canvas(), load_kernel("list_edges"), np.empty(2**13, np.int64)
+    canvas_of, kernel, edges = masks.canvases(), load_kernel("list_edges"), np.empty(2**13, np.int64)
     for index in range(len(masks.crops)):
-        while (count := kernel(addressof(canvas), index, height, id(edges), len(edges))) > len(edges):
+        canvas = addressof(canvas_of(index))
+        while (count := kernel(canvas, index, height, id(edges), len(edges))) > len(edges):
             edges = np.empty(count, np.int64)
         yield edges[:count]
 

@@ -11,7 +11,7 @@ from boxdecode.results.mask_crops import MaskCrop
 
 
 def run_ends(text: str, image_size: Size) -> Array:
-    """Where each run ends. It undoes `coco.run_lengths`, and raises `ValueError` for other text."""
+    """Where each run ends. It undoes `run_lengths`, and raises `ValueError` for other text."""
     groups = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - 48
     lasts = np.flatnonzero(groups < 32)
     if not len(lasts) or lasts[-1] != len(groups) - 1 or groups.min() < 0 or groups.max() > 63:

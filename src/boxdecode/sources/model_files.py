@@ -174,7 +174,7 @@ class ModelFile:
         for tensor in self._session.get_outputs():
             if pair := self._quantization(tensor):
                 found[tensor.name] = np.dtype(self.output_dtypes[tensor.name]), pair
-            elif pair := self._graph_quantization.get(tensor.name):
+            elif pair := (self._graph_quantization or {}).get(tensor.name):
                 found[tensor.name] = np.asarray(pair[1]).dtype, pair
         return found
 
