@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache
+from functools import cache, cached_property
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -26,7 +26,7 @@ class Option:
     syntax: str | None = None  # of the flag's value, where the type does not say
     kinds: tuple[Any, ...] = ()  # the members of its type
 
-    @property
+    @cached_property
     def choices(self) -> list[str]:
         enums = [tuple(kind) for kind in self.kinds if isinstance(kind, type) and issubclass(kind, StrEnum)]
         literals = [get_args(kind) for kind in self.kinds if get_origin(kind) is Literal]

@@ -1,66 +1,16 @@
-"""`boxdecode decode`."""
+"""`boxdecode decode`. What only a flag needs is loaded for that flag, since start-up is most of its time."""
 
 import json
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from boxdecode import wire as wire_format
-from boxdecode.checks import Array, Size
+from boxdecode.checks import Size
 from boxdecode.cli.flags import decoder_options, files_named
 from boxdecode.cli.report import as_record, print_detections
 from boxdecode.cli.saved_frames import SavedFrame, open_frame
-from boxdecode.decoder.described import BufferDecoder
-from boxdecode.engine.context import ExecutionContext
-from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
-from boxdecode.planning.plan import Plan
-from boxdecode.results.drawing import draw as draw_detections
-from boxdecode.sources.files import check_targets, read_photo, replacing, save_picture
-
-_OUTPUT_NAMES = ("boxes", "scores", "class_ids", "count", "fifth", "sixth")
-_FEATURE_NAMES = ("xy", "scores", "descriptors", "count")
-
-
-def _payload(plan: Plan, outputs: Sequence[Array]) -> bytes:
-    if plan.params.profile == Profile.SUPERPOINT_V1:
-        return wire_format.encode_features(outputs)
-    per_level = plan.params.rcnn_per_level_topk or plan.params.max_detections
-    encoders: dict[str, Callable[[Sequence[Array]], bytes]] = {
-        "": wire_format.encode_boxes,
-        "keypoints": wire_format.encode_pose,
-        "masks": wire_format.encode_masks,
-        "masks keypoints": wire_format.encode_masks_and_pose,
-        "xywhr": wire_format.encode_oriented,
-        "level": partial(wire_format.encode_rcnn, per_level=per_level),
-    }
-    return encoders[" ".join(task.name for task in plan.tasks)](outputs)
-
-
-def _write_outputs(plan: Plan, outputs: Sequence[Array], save: Path | None, wire: Path | None) -> None:
-    if wire:
-        with replacing(wire) as file:
-            file.write(_payload(plan, outputs))
-    if save:
-        names = _FEATURE_NAMES if plan.params.profile == Profile.SUPERPOINT_V1 else _OUTPUT_NAMES
-        named: dict[str, Any] = dict(zip(names, outputs, strict=False))
-        with replacing(save) as file:
-            np.savez_compressed(file, **named)
-
-
-def _save_outputs(
-    decoder: BufferDecoder, buffers: Sequence[Array], size: Size, save: Path | None, wire: Path | None
-) -> None:
-    plan = decoder.plan
-    outputs, transform = plan.allocate_outputs(), plan.params.transform
-    ports = decoder.port_bytes(buffers)
-    ExecutionContext(plan).execute(
-        ports, outputs, image_size=None if transform else size, transform=transform
-    )
-    _write_outputs(plan, outputs, save, wire)
+from boxdecode.sources.files import check_targets, read_photo, save_picture
 
 
 def _frame_size(frame: SavedFrame, size: Size | None, *, is_size_stated: bool) -> Size:
@@ -109,9 +59,13 @@ def decode_files(
     found = decoder(frame.outputs, image_size=size)
     if save_decoder:
         decoder.save(save_decoder)
-    if (save or wire) and isinstance(decoder, BufferDecoder):
-        _save_outputs(decoder, frame.outputs, size, save, wire)
+    if save or wire:
+        from boxdecode.cli.lifecycle_files import save_outputs
+
+        save_outputs(decoder, frame.outputs, size, save, wire)
     if draw:
+        from boxdecode.results.drawing import draw as draw_detections
+
         save_picture(draw_detections(photo, found), draw)
     if as_json:
         print(json.dumps(as_record(found)))

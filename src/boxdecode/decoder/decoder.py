@@ -1,11 +1,13 @@
 """`Decoder`: hand over what a runtime returned, and get `Detections`."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
+
 from boxdecode import checks
-from boxdecode.checks import Size
+from boxdecode.checks import Array, Size
 from boxdecode.decoder.case import Case, pixels_of, read_case
 from boxdecode.decoder.pool import WorkerPool
 from boxdecode.decoder.second_stage import PROPOSALS, with_proposals, with_stand_in
@@ -27,6 +29,7 @@ if TYPE_CHECKING:  # Files and their libraries load only when one is read or wri
     from boxdecode.sources.descriptions import Description
 
 _REMEMBERED_CASES = 32
+_ONE_EACH = "one for each frame"
 _NO_SIZE = "it is not known; give the (width, height) of the tensor that the model is fed"
 
 
@@ -253,26 +256,46 @@ class Decoder:
         model_size: Size | None = None,
     ) -> list[Detections]:
         """Decode outputs whose first axis is the frame. Give an image, a size or a transform for each."""
-        given = {"image": images, "image_size": image_sizes, "transform": transforms}
-        stated = [(name, values) for name, values in given.items() if values is not None]
-        if len(stated) != 1:
+        if (images is None) + (image_sizes is None) + (transforms is None) != 2:
             raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
-        (name, values), arrays = stated[0], self._as_arrays(self._in_order(outputs))
         if self._first and self._first.pool.setup.rows_vary:
             raise BoxDecodeError(
                 "outputs", "their rows vary, so no axis is the frame; decode one frame at a time"
             )
-        frames = checks.items(f"{name}s", values, "one for each frame")
-        for field, array in zip(self._fields, arrays, strict=True):
-            if field and array.shape[:1] != (len(frames),):
-                reason = f"got {len(frames)}, but {field} is {array.shape}"
-                raise BoxDecodeError(f"{name}s", f"{reason}; give one for each frame")
+        if images is not None:
+            name, frames = "images", [size_of(image) for image in checks.items("images", images, _ONE_EACH)]
+        else:
+            name, given = ("transforms", transforms) if image_sizes is None else ("image_sizes", image_sizes)
+            frames = list(checks.items(name, given, _ONE_EACH))
+        latest = self._latest.get(None if model_size is None else checks.size("model_size", model_size))
         results = []
-        for index, frame in enumerate(frames):
-            tensors = [None if array is None else array[index : index + 1] for array in arrays]
-            own = tensors if self._takes_lists else dict(zip(self._keys, tensors, strict=True))
-            results.append(self(own, model_size=model_size, **{name: frame}))
+        # The frames run out first, which spares each array the costly error that ends its iteration.
+        for frame, tensors in zip(frames, self._by_frame(outputs, name, len(frames)), strict=False):
+            size, transform = (frame, None) if transforms is None else (None, frame)
+            found = latest.run(tensors, size, transform) if latest and frame is not None else None
+            if found is None:
+                own = tensors if self._takes_lists else dict(zip(self._keys, tensors, strict=True))
+                found = self(own, image_size=size, transform=transform, model_size=model_size)
+            results.append(found)
         return results
+
+    def _by_frame(self, outputs: Any, name: str, count: int) -> Iterable[tuple[Any, ...]]:
+        """Each frame's tensors, as views that keep the batch axis. `name` is the argument that counts them."""
+        is_list = self._takes_lists and type(outputs) in (list, tuple)
+        tensors = outputs if is_list else self._in_order(outputs)
+        for tensor in tensors or [None]:
+            if type(tensor) is not np.ndarray or not tensor.ndim or len(tensor) != count:
+                tensors = self._as_batches(tensors, name, count)
+                break
+        return [tuple(tensors)] if count == 1 else zip(*[array[:, None] for array in tensors], strict=False)
+
+    def _as_batches(self, tensors: Sequence[Any], name: str, count: int) -> list[Array]:
+        arrays = [np.empty(count) if array is None else array for array in self._as_arrays(tensors)]
+        for field, array in zip(self._fields, arrays, strict=True):
+            if array.shape[:1] != (count,):
+                reason = f"got {count}, but {field} is {array.shape}"
+                raise BoxDecodeError(name, f"{reason}; give one for each frame")
+        return arrays
 
     @property
     def plan(self) -> Plan:

@@ -91,7 +91,9 @@ def _centred(planes: Array, scores: Any) -> Array:
         return planes
     if high > PROBABILITY_LIMIT or low < 1 - PROBABILITY_LIMIT:
         raise BoxDecodeError("scores", f"the masks are read as probabilities, but reach {low:g} to {high:g}")
-    return np.subtract(2 * planes, 1, out=planes)
+    planes *= 2
+    planes -= 1
+    return planes
 
 
 def pasted(planes: Array, xyxy: Array, image_size: Size, scores: Any, threshold: Any) -> RoiMasks:

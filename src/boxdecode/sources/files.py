@@ -4,12 +4,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
-
-from PIL import Image
+from typing import IO, TYPE_CHECKING
 
 from boxdecode.errors import BoxDecodeError
 from boxdecode.images.pictures import read_photo as read_photo
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
 
 TEXT_LIMIT = 2**23
 
@@ -79,7 +80,9 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise BoxDecodeError(str(path), f"cannot write it: {error.strerror or error}") from error
 
 
-def save_picture(picture: Image.Image, path: Path) -> None:
+def save_picture(picture: "Picture", path: Path) -> None:
+    from PIL import Image
+
     kind = Image.registered_extensions().get(path.suffix.lower())
     if kind not in Image.SAVE:
         raise BoxDecodeError(str(path), "its ending is no image format; end it in .png or .jpg")

@@ -84,6 +84,8 @@ class _Export:
 
 
 def as_array(field: str, tensor: Any) -> Array:
+    if type(tensor) is np.ndarray and tensor.dtype.isnative:
+        return tensor
     if isinstance(tensor, np.ndarray | np.generic):
         return np.asarray(tensor if tensor.dtype.isnative else tensor.astype(tensor.dtype.newbyteorder()))
     if not hasattr(tensor, "__dlpack__"):
