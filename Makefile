@@ -1,5 +1,6 @@
-# `make example` and `make test` need only Python 3.11 or later, pip and make.
-PYTHON ?= python3
+# `make example` and `make test` need only Python, pip and make.
+# ONNX Runtime and LiteRT, which the tests need, have no build for a later Python than .python-version names.
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
 
 .PHONY: example test lint bench tools wheels

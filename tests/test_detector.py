@@ -44,7 +44,7 @@ def write_fed_model(path, dtype, shape, quantization=None):
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("images", kind, shape))
     if quantization:
         numbers = np.float32(quantization[0]), np.array(quantization[1], dtype)
-        model.graph.initializer.extend(map(numpy_helper.from_array, numbers, ("scale", "zero")))
+        model.graph.initializer.extend(map(numpy_helper.from_array, numbers, ("scale", "zero"), strict=False))
         model.graph.node.append(helper.make_node("Transpose", ["images"], ["turned"]))
         model.graph.node.append(helper.make_node("DequantizeLinear", ["turned", "scale", "zero"], ["real"]))
     onnx.save(model, path)

@@ -24,7 +24,7 @@ def before_each_instruction(hook, call):
         return trace
 
     previous = sys.gettrace()
-    sys._getframe().f_trace_opcodes = True  # Python 3.12 reports none unless some frame asked beforehand.
+    sys._getframe().f_trace_opcodes = True  # Python reports none unless some frame asked beforehand.
     sys.settrace(trace)
     try:
         call()

@@ -122,7 +122,7 @@ def test_every_way_to_give_the_bytes(name):
 
 def test_tiles_give_what_the_same_dense_tensors_do():
     decoder, buffers = opened(SEGMENTATION), port_buffers(SEGMENTATION)
-    dense = list(map(bd.unpack, buffers, decoder.plan.inputs))
+    dense = list(map(bd.unpack, buffers, decoder.plan.inputs, strict=True))
     options = {"export": "split", "scores": "probabilities", "quantization": decoder.plan.params.quantization}
     assert_same(decoder(buffers, image_size=MODEL), detect(dense, **options))
 
@@ -149,7 +149,7 @@ def test_packing_agrees_with_plain_loops():
 def test_int32_boxes_are_their_real_values():
     decoder, buffers = opened(DETR, confidence=0.1), port_buffers(DETR)
     found = decoder(buffers, image_size=MODEL)
-    scores, boxes = map(bd.unpack, buffers, decoder.plan.inputs)
+    scores, boxes = map(bd.unpack, buffers, decoder.plan.inputs, strict=True)
     options = {"export": "detr", "box_format": "logits", "confidence": 0.1, "max_detections": 24}
     scales = {0: decoder.plan.params.quantization[0]}
     real = [scores, np.float32((boxes + 127357) / 512)]

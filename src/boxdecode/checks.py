@@ -7,18 +7,15 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from boxdecode.errors import BoxDecodeError
 
 if TYPE_CHECKING:  # The command's help must not wait for NumPy.
     from numpy.typing import NDArray
 
-    Array: TypeAlias = NDArray[Any]
-else:
-    Array = Any
-Size: TypeAlias = tuple[int, int]
-Word = TypeVar("Word", bound=str)
+type Array = NDArray[Any]
+type Size = tuple[int, int]
 
 BYTE_LIMIT = 2**30
 SIDE_LIMIT = 2**24  # Past it, float32 cannot name every pixel.
@@ -59,7 +56,7 @@ def flag(field: str, value: Any) -> bool:
     return bool(value)
 
 
-def choice(field: str, value: Any, options: Iterable[Word]) -> Word:
+def choice[Word: str](field: str, value: Any, options: Iterable[Word]) -> Word:
     for option in options:
         if isinstance(value, str) and value == option:
             return option
@@ -93,7 +90,7 @@ def numbers(field: str, value: Any, shape: tuple[int | None, ...], what: str) ->
 
     try:
         array = np.array(value, np.float32, order="C")
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise refusal(field, value, f"give {what}") from None
     fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
     if not (fits and array.size and np.isfinite(array).all()):

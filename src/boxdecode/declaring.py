@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache, cached_property
-from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from boxdecode import checks
@@ -50,6 +49,5 @@ def declared(record: type) -> dict[str, Option]:
     for name, hint in get_type_hints(record, include_extras=True).items():
         if get_origin(hint) is Annotated:
             kind, option = get_args(hint)
-            is_union = get_origin(kind) in (Union, UnionType)
-            options[name] = replace(option, kinds=get_args(kind) if is_union else (kind,))
+            options[name] = replace(option, kinds=get_args(kind) if get_origin(kind) is Union else (kind,))
     return options

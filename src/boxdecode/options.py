@@ -35,7 +35,7 @@ def named_by_key(entries: Mapping[Any, Any]) -> dict[Key, Any]:
 def _port_name(port: Any, index: int) -> Key:
     try:
         return str(port.any_name)
-    except (AttributeError, RuntimeError):
+    except AttributeError, RuntimeError:
         return index
 
 
@@ -165,7 +165,7 @@ STATEMENTS = [name for name, option in OPTIONS.items() if option.is_statement]
 class Options(SimpleNamespace):
     """Checked keywords, as attributes. None leaves one to the metadata, the tensors or the export."""
 
-    def but(self, **changes: Any) -> "Options":
+    def but(self, **changes: Any) -> Options:
         return Options(**vars(self) | changes)
 
 

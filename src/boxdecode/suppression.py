@@ -80,7 +80,7 @@ def _array(field: str, value: Any) -> Array:
         value = as_array(field, value)
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise checks.refusal(field, value, "give an array of numbers") from None
     if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
         raise BoxDecodeError(field, f"got {array.dtype} values; give real numbers")

@@ -37,7 +37,7 @@ class Transform:
         vars(self).update(image_size=(width, height), content_size=content, offset=offset)
 
     @classmethod
-    def fit(cls, image_size: Size, model_size: Size, resize: Resize | str = Resize.LETTERBOX) -> "Transform":
+    def fit(cls, image_size: Size, model_size: Size, resize: Resize | str = Resize.LETTERBOX) -> Transform:
         """The transform of one of the usual ways to resize."""
         image, model = checks.size("image_size", image_size), checks.size("model_size", model_size)
         resize = checks.choice("resize", resize, Resize)

@@ -30,7 +30,7 @@ if __name__ == "__main__":
     heads = [np.float16(head) for head in darknet_heads(np.random.default_rng(0), SIZE, CLASSES)]
     saved = {f"head{level}": head for level, head in enumerate(heads)}
     for name, settings in MODELS.items():
-        rows = np.concatenate(list(map(region_rows, map(np.float32, heads), *settings)))
+        rows = np.concatenate(list(map(region_rows, map(np.float32, heads), *settings, strict=True)))
         anchors, labels = np.nonzero(rows[:, 5:] >= THRESHOLD)
         scores, sizes = rows[anchors, 5 + labels], rows[anchors, 2:4] * SIZE
         corners = rows[anchors, :2] * SIZE - sizes / 2

@@ -146,8 +146,8 @@ class Job(ctypes.Structure):
     class_cutoff: F32  # No class value below it can reach the threshold.
     background: int  # -1 if there is none
     floors: Span[F32]  # by class: the least score to keep; infinite if the class is not wanted
-    rescore: Callable[["Job", int, int, int], int]
-    next_label: Callable[["Job", Site, int, bool], int]
+    rescore: Callable[[Job, int, int, int], int]
+    next_label: Callable[[Job, Site, int, bool], int]
     multi_label: bool
     anchor_limit: int  # Of a list, only this many rows are in use.
     peaks: Span[U8]
@@ -168,7 +168,7 @@ class Job(ctypes.Structure):
     rounds_boxes: bool
     gives_corners: bool  # float32 XYXY instead of XYWH
     # A task may have the last word on each box. It gets its own state, and the slot that the box would take.
-    sieve: Callable[[int, "Job", Site, int], bool]
+    sieve: Callable[[int, Job, Site, int], bool]
     sieve_state: int  # 0 if there is no sieve
     sieved: int  # boxes so far in this frame
     blend: Blend

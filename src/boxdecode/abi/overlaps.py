@@ -93,7 +93,7 @@ class Column(ctypes.Structure):
 @struct
 class BoxList(ctypes.Structure):
     suppressor: Suppressor
-    suppress: Callable[["BoxList"], int]
+    suppress: Callable[[BoxList], int]
     keys: Span[int]
     spare: Span[int]
     count: int  # of keys

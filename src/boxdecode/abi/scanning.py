@@ -48,7 +48,7 @@ class Gate(ctypes.Structure):
     """One head's first test. Under a softmax, the best class must also lead the background."""
 
     source: Span[View]
-    scan: Callable[["Gate", Span[U8], Span[int], int], int]
+    scan: Callable[[Gate, Span[U8], Span[int], int], int]
     strips: Span[Strip]
     windows: Span[Window]
     first_anchor: int
@@ -118,7 +118,7 @@ class Field(ctypes.Structure):
     """The channels of a port that play one role, such as the box."""
 
     source: Span[View]
-    read: Callable[["Field", int, int, int, Span[F32]], None]
+    read: Callable[[Field, int, int, int, Span[F32]], None]
     count: int
     zero_point: F32
     scale: F32

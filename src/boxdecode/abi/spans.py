@@ -4,8 +4,9 @@ A kernel takes one address instead of many arrays: the call is cheap, and one co
 """
 
 import ctypes
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import numpy as np
 
@@ -16,11 +17,8 @@ F32 = Annotated[float, np.float32]
 
 _CACHE_LINE = 64
 
-Element = TypeVar("Element")
-Layout = TypeVar("Layout", bound=type[ctypes.Structure])
 
-
-class Span(ctypes.Structure, Generic[Element]):
+class Span[Element](ctypes.Structure):
     """Numbers or structs in memory that the span keeps alive. Only kernels index it."""
 
     _fields_ = [("address", ctypes.c_void_p), ("size", ctypes.c_int64), ("owner", ctypes.py_object)]
@@ -61,7 +59,8 @@ def _ctype(hint: Any) -> Any:
     return plain.get(origin or hint, origin or hint)
 
 
-def struct(layout: Layout) -> Layout:
+def struct[Layout: type[ctypes.Structure]](layout: Layout) -> Layout:
     """Give a ctypes structure the fields that its annotations list."""
-    layout._fields_ = [(name, _ctype(hint)) for name, hint in layout.__annotations__.items()]
+    hints = get_annotations(layout, format=Format.FORWARDREF)  # A callback may name its own structure.
+    layout._fields_ = [(name, _ctype(hint)) for name, hint in hints.items()]
     return layout

@@ -109,7 +109,7 @@ class Product(ctypes.Structure):
     """How one head's coefficients meet the basis. Heads may differ in dtype."""
 
     coefficients: Field
-    fill: Callable[["Basis", int, int, int, int, Span[F32]], None]
+    fill: Callable[[Basis, int, int, int, int, Span[F32]], None]
     is_integer: bool  # Then both are read unscaled, and the logit is scaled instead.
     basis_scale: F32
     logit_scale: F32

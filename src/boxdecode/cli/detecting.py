@@ -51,7 +51,7 @@ class Run:
                 save_picture(draw(photo, found), self.pictures[path])
             yield Sighting(path, {"image": str(path)}, found)
 
-    def _frames(self, path: Path) -> Generator[tuple[VideoReader, VideoFrame], None, None]:
+    def _frames(self, path: Path) -> Generator[tuple[VideoReader, VideoFrame]]:
         try:
             with reading_video(path) as video:
                 yield from ((video, frame) for frame in tracked(video, video.expected_frames, path.name))
@@ -77,7 +77,7 @@ class Run:
             else:
                 yield from self._photos(list(group))
 
-    def sightings(self, paths: Sequence[Path]) -> Generator[Sighting, None, None]:
+    def sightings(self, paths: Sequence[Path]) -> Generator[Sighting]:
         is_empty = True
         for sighting in self._each(paths):
             is_empty = False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -12,7 +12,6 @@ from boxdecode.conventions import PIXELS, PUBLISHED_ANCHORS
 from boxdecode.declaring import Option
 from boxdecode.options import COCO, OPTIONS, id_or_name
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -75,11 +74,11 @@ def _flag(name: str, option: Option) -> Any:
     return click.option(flag, name, type=kind, help=option.help)
 
 
-def all_of(*flags: Any) -> Callable[[Command], Command]:
+def all_of[Command: Callable[..., Any]](*flags: Any) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
 
 
-def decoder_flags_but(*taken: str) -> Callable[[Command], Command]:
+def decoder_flags_but[Command: Callable[..., Any]](*taken: str) -> Callable[[Command], Command]:
     return all_of(*(_flag(name, option) for name, option in OPTIONS.items() if name not in taken))
 
 

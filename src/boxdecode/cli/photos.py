@@ -64,7 +64,7 @@ class NameIndex:
         """That of the one entry with which the photo's path shares the longest ending."""
         own = _parts(str(photo.absolute()))
         shared = [
-            (sum(itertools.takewhile(bool, map(eq, own, parts))), entry)
+            (sum(itertools.takewhile(bool, map(eq, own, parts, strict=False))), entry)
             for parts, entry in self._images[own[0]]
         ]
         best = [entry for length, entry in shared if length == max(length for length, _ in shared)]

@@ -1,7 +1,6 @@
 """A progress bar, on standard error."""
 
 from collections.abc import Generator, Iterable
-from typing import TypeVar
 
 from rich.console import Console
 from rich.markup import escape
@@ -9,10 +8,8 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from boxdecode.cli.text import printable
 
-Item = TypeVar("Item")
 
-
-def tracked(items: Iterable[Item], total: int | None, description: str) -> Generator[Item, None, None]:
+def tracked[Item](items: Iterable[Item], total: int | None, description: str) -> Generator[Item]:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=console, redirect_stdout=False, transient=console.is_terminal)

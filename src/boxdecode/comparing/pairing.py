@@ -99,6 +99,6 @@ def pair_up(reference: Detections, candidate: Detections, match_iou: float, sure
     }
     if one.keypoints is not None:
         drifts["keypoint_drift"] = _keypoint_drift(one, two)
-    if masks := list(map(mask_iou, one.mask_crops(), two.mask_crops())):
+    if masks := list(map(mask_iou, one.mask_crops(), two.mask_crops(), strict=True)):
         drifts["mask_drift"] = 1 - np.array(masks)
     return Pairing(ours, theirs, drifts)

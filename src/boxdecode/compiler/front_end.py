@@ -31,7 +31,7 @@ class _Recorder(JITCodeLibrary):  # type: ignore[misc]
     def get_pointer_to_function(self, _name: str) -> int:
         return 0
 
-    def with_callees(self) -> dict["_Recorder", None]:
+    def with_callees(self) -> dict[_Recorder, None]:
         found = {self: None}
         for callee in dict.fromkeys(self._linking_libraries):
             if isinstance(callee, _Recorder):  # The other is Numba's runtime, which kernels do without.

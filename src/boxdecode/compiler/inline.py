@@ -6,7 +6,7 @@ constants. It can branch on dtypes and constants, but not on data, and it adds a
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,8 +20,6 @@ from numba.np.numpy_support import as_dtype
 from boxdecode.checkout import IS_CHECKED
 from boxdecode.compiler.numba_types import ConstantType, SpanType, VectorType
 from boxdecode.compiler.values import Value, llvm_type
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Memory:
@@ -57,7 +55,7 @@ class Memory:
         pointer = self.pointer(index, self.dtype.itemsize, max(value.lanes, 1))
         self.builder.store(code, self.builder.bitcast(pointer, code.type.as_pointer()), align=1)
 
-    def view(self, dtype: Any) -> "Memory":
+    def view(self, dtype: Any) -> Memory:
         size = self.size * self.dtype.itemsize // np.dtype(dtype).itemsize
         code = self.builder.insert_value(self.code, size.code, 1)
         return Memory(self.context, self.builder, code, from_dtype(np.dtype(dtype)))
@@ -95,7 +93,10 @@ def _register(name: Any, function: Callable[..., Any], *patterns: tuple[Any, ...
     """Make `name` run `function` in kernels: on any arguments, or on those that fit a pattern."""
 
     def generic(_template: Any, kinds: tuple[Any, ...], _keywords: Any) -> Any:
-        fits = (len(pattern) == len(kinds) and all(map(isinstance, kinds, pattern)) for pattern in patterns)
+        fits = (
+            len(pattern) == len(kinds) and all(map(isinstance, kinds, pattern, strict=True))
+            for pattern in patterns
+        )
         return _result_type(function, kinds)(*kinds) if not patterns or any(fits) else None
 
     def lower(context: Any, builder: Any, signature: Any, codes: list[Any]) -> Any:
@@ -109,7 +110,7 @@ def _register(name: Any, function: Callable[..., Any], *patterns: tuple[Any, ...
         lower_builtin(name, *pattern)(lower)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     _register(function, function)
     return function
 

@@ -24,7 +24,7 @@ def llvm_type(dtype: np.dtype[Any], lanes: int = 0) -> Any:
 
 
 def _arithmetic(signed: str, unsigned: str = "", floating: str = "", *, swap: bool = False) -> Any:
-    def method(self: "Value", other: "Value | float") -> "Value":
+    def method(self: Value, other: Value | float) -> Value:
         left, right = self.match(other)[:: -1 if swap else 1]
         name = {"u": unsigned or signed, "f": floating}.get(left.dtype.kind, signed)
         return left.like(getattr(self.builder, name)(left.code, right.code))
@@ -33,7 +33,7 @@ def _arithmetic(signed: str, unsigned: str = "", floating: str = "", *, swap: bo
 
 
 def _comparison(symbol: str) -> Any:
-    def method(self: "Value", other: "Value | float") -> "Value":
+    def method(self: Value, other: Value | float) -> Value:
         left, right = self.match(other)
         name = {"i": "icmp_signed", "f": "fcmp_ordered"}.get(left.dtype.kind, "icmp_unsigned")
         return Value(self.builder, getattr(self.builder, name)(symbol, left.code, right.code), BOOL)
@@ -72,10 +72,10 @@ class Value:
         """Zero for a scalar."""
         return int(self.code.type.count) if isinstance(self.code.type, ir.VectorType) else 0
 
-    def like(self, code: Any) -> "Value":
+    def like(self, code: Any) -> Value:
         return Value(self.builder, code, self.dtype)
 
-    def match(self, other: "Value | float") -> tuple["Value", "Value"]:
+    def match(self, other: Value | float) -> tuple[Value, Value]:
         if not isinstance(other, Value):
             constant = ir.Constant(llvm_type(self.dtype), np.array(other).astype(self.dtype).item())
             return self, self.like(constant).broadcast(self.lanes)
@@ -83,23 +83,23 @@ class Value:
             return self.astype(other.dtype).broadcast(other.lanes), other
         return self, other.astype(self.dtype).broadcast(self.lanes)
 
-    def constants(self, numbers: Sequence[float]) -> "Value":
+    def constants(self, numbers: Sequence[float]) -> Value:
         listed = np.array(numbers).astype(self.dtype).tolist()
         return self.like(ir.Constant(llvm_type(self.dtype, len(listed)), listed))
 
-    def broadcast(self, lanes: int) -> "Value":
+    def broadcast(self, lanes: int) -> Value:
         return self if self.lanes == lanes else join([self]).shuffle([0] * lanes)
 
-    def shuffle(self, picks: Sequence[int], other: "Value | None" = None) -> "Value":
+    def shuffle(self, picks: Sequence[int], other: Value | None = None) -> Value:
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), list(picks))
         second = self if other is None else other
         return self.like(self.builder.shuffle_vector(self.code, second.code, mask))
 
-    def __getitem__(self, lane: "Value | int") -> "Value":
+    def __getitem__(self, lane: Value | int) -> Value:
         index = lane.code if isinstance(lane, Value) else ir.IntType(32)(lane)
         return self.like(self.builder.extract_element(self.code, index))
 
-    def astype(self, dtype: Any) -> "Value":
+    def astype(self, dtype: Any) -> Value:
         source, target = self.dtype, np.dtype(dtype)
         kind = llvm_type(target, self.lanes)
         if kind == self.code.type:
@@ -113,12 +113,12 @@ class Value:
             name = ("sext" if source.kind == "i" else "zext") if wider else "trunc"
         return Value(self.builder, getattr(self.builder, name)(self.code, kind), target)
 
-    def view(self, dtype: Any) -> "Value":
+    def view(self, dtype: Any) -> Value:
         target = np.dtype(dtype)
         lanes = self.lanes * self.dtype.itemsize // target.itemsize
         return Value(self.builder, self.builder.bitcast(self.code, llvm_type(target, lanes)), target)
 
-    def intrinsic(self, name: str, *extra: Any) -> "Value":
+    def intrinsic(self, name: str, *extra: Any) -> Value:
         """Call an LLVM intrinsic that returns its first argument's type."""
         suffix = f"{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
         full_name = f"llvm.{name}.{f'v{self.lanes}' if self.lanes else ''}{suffix}"

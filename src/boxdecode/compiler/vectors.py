@@ -1,7 +1,7 @@
 """Vector and memory primitives for kernels. Most also take scalars."""
 
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -14,8 +14,8 @@ from boxdecode.compiler.numba_types import BYTE_POINTER, SPAN
 from boxdecode.compiler.values import BOOL, Value, fold, join
 
 # Kernels see these as vectors and spans; inline functions see `Value` and `Memory`.
-Vector: TypeAlias = Any
-Region: TypeAlias = Any
+type Vector = Any
+type Region = Any
 
 
 def _halves(vector: Vector) -> tuple[Vector, Vector]:

@@ -33,7 +33,7 @@ class Agreement:
     pixels: float = 0
     score: float = 0
 
-    def __add__(self, other: "Agreement") -> "Agreement":
+    def __add__(self, other: Agreement) -> Agreement:
         counts = self.rows + other.rows, self.clear_rows + other.clear_rows
         return Agreement(*counts, max(self.pixels, other.pixels), max(self.score, other.score))
 

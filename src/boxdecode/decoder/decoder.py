@@ -75,7 +75,7 @@ class Decoder:
     @classmethod
     def from_outputs(
         cls, outputs: Any, model_size: Size | None = None, **options: Unpack[Keywords]
-    ) -> "Decoder":
+    ) -> Decoder:
         """Learn from one frame's outputs.
 
         Args:
@@ -98,7 +98,7 @@ class Decoder:
         *,
         model_size: Size | None = None,
         **options: Unpack[Keywords],
-    ) -> "Decoder":
+    ) -> Decoder:
         """Learn from an ONNX file or an ONNX Runtime session, which it runs.
 
         Args:
@@ -130,7 +130,7 @@ class Decoder:
     @staticmethod
     def from_manifest(
         path: str | os.PathLike[str], *, decode_type: str | None = None, **options: Unpack[Keywords]
-    ) -> "Decoder":
+    ) -> Decoder:
         """Decode the device buffers that a SiMa.ai manifest describes: one of all ports, or one for each.
 
         Args:
@@ -146,7 +146,7 @@ class Decoder:
         return ManifestDecoder(path, decode_type, options)
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, dtypes: Any = None, **options: Unpack[Keywords]) -> "Decoder":
+    def load(path: str | os.PathLike[str], *, dtypes: Any = None, **options: Unpack[Keywords]) -> Decoder:
         """The decoder that `save` wrote, or that a person did. It infers nothing.
 
         Args:
@@ -163,7 +163,7 @@ class Decoder:
         return described_decoder(read_description(path), dtypes, options)
 
     @staticmethod
-    def from_toml(text: str, *, dtypes: Any = None, **options: Unpack[Keywords]) -> "Decoder":
+    def from_toml(text: str, *, dtypes: Any = None, **options: Unpack[Keywords]) -> Decoder:
         """As `load`, from the text that `to_toml` returns.
 
         Example:
@@ -197,7 +197,7 @@ class Decoder:
         with replacing(checks.path("path", path)) as file:
             file.write(text.encode())
 
-    def _description(self) -> "Description":
+    def _description(self) -> Description:
         from boxdecode.decoder.describing import describe
 
         return describe(self._first_case(), self._options, self._keys, takes_lists=self._takes_lists)
@@ -262,6 +262,7 @@ class Decoder:
             raise BoxDecodeError(
                 "outputs", "their rows vary, so no axis is the frame; decode one frame at a time"
             )
+        frames: list[Any]
         if images is not None:
             name, frames = "images", [size_of(image) for image in checks.items("images", images, _ONE_EACH)]
         else:
@@ -280,7 +281,7 @@ class Decoder:
         return results
 
     def _by_frame(self, outputs: Any, name: str, count: int) -> Iterable[tuple[Any, ...]]:
-        """Each frame's tensors, as views that keep the batch axis. `name` is the argument that counts them."""
+        """Each frame's tensors, as views with the batch axis. `name` is the argument that counts them."""
         is_list = self._takes_lists and type(outputs) in (list, tuple)
         tensors = outputs if is_list else self._in_order(outputs)
         for tensor in tensors or [None]:

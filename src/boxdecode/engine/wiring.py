@@ -26,7 +26,7 @@ class Slot:
     is_used: bool = True
 
     @classmethod
-    def like(cls, name: str, spec: TensorSpec) -> "Slot":
+    def like(cls, name: str, spec: TensorSpec) -> Slot:
         strides = dense_strides(spec.shape, spec.dtype.itemsize) if spec.strides is None else spec.strides
         return cls(name, spec.dtype, Strided(spec.shape, spec.dtype.itemsize, strides))
 
@@ -59,7 +59,7 @@ class Wiring:
     places: Sequence[tuple[int, int]]  # by port: its input, and the offset of its lowest byte there
 
     @classmethod
-    def direct(cls, plan: Plan) -> "Wiring":
+    def direct(cls, plan: Plan) -> Wiring:
         inputs = [Slot(port.field, port.dtype, port.layout, takes_bytes=True) for port in plan.ports]
         outputs = [Slot.like(f"outputs[{index}]", spec) for index, spec in enumerate(plan.outputs)]
         return cls(inputs, outputs, [(port.index, 0) for port in plan.ports])

@@ -41,7 +41,7 @@ class Padding(Intake):
     likeness: Sequence[tuple[int, np.dtype[Any], tuple[int, ...], tuple[int, ...]]]
 
     @classmethod
-    def of(cls, lists: Sequence[tuple[Output, int]], count: int) -> "Padding":
+    def of(cls, lists: Sequence[tuple[Output, int]], count: int) -> Padding:
         """`lists` are those of the `count` outputs that have rows, each with the axis of its rows."""
         buffers: list[Array | None] = [None] * count
         likeness = []

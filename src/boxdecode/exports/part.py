@@ -41,14 +41,14 @@ class Part:
         steps = tuple(step for step, length in zip(view.strides, view.shape, strict=True) if length > 1)
         return self.output.index, offset, view.shape, steps
 
-    def at(self, *index: Any) -> "Part":
+    def at(self, *index: Any) -> Part:
         return Part(self.output, self.view[index])
 
-    def reshape(self, *shape: int) -> "Part":
+    def reshape(self, *shape: int) -> Part:
         """Only to split axes, which never needs a copy."""
         return Part(self.output, self.view.reshape(shape))
 
-    def cut(self, start: int, end: int | None = None) -> "Part":
+    def cut(self, start: int, end: int | None = None) -> Part:
         """Some of its channels."""
         return self.at(..., slice(start, end))
 

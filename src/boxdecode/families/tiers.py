@@ -78,7 +78,9 @@ class Design:
             self.variants(params.model_input_size, params),
         )
         shared = [by_head(tiers, len(heads)) for tiers in variants]
-        fitting = [shares for shares in shared if shares and all(map(anchors_per_cell, shares, grids))]
+        fitting = [
+            shares for shares in shared if shares and all(map(anchors_per_cell, shares, grids, strict=False))
+        ]
         if len(fitting) == 1:
             return fitting[0]
         if fitting:

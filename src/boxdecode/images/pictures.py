@@ -42,7 +42,7 @@ def _as_eight_bits(image: Any) -> Array:
     return 255 - pixels if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else pixels
 
 
-def _loaded(image: "Image") -> "Image":
+def _loaded(image: Image) -> Image:
     """Pillow reads a file's pixels only when they are first used."""
     try:
         image.load()
@@ -53,7 +53,7 @@ def _loaded(image: "Image") -> "Image":
     return image
 
 
-def as_rgb(image: Any) -> "Image":
+def as_rgb(image: Any) -> Image:
     """A Pillow image in RGB, which may be the one given. An array's channels keep their order."""
     from PIL import Image
 
@@ -69,7 +69,7 @@ def as_rgb(image: Any) -> "Image":
     return converted
 
 
-def read_photo(path: str | os.PathLike[str]) -> "Image":
+def read_photo(path: str | os.PathLike[str]) -> Image:
     """Upright, and in RGB. Pillow refuses more than 179 million pixels."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 

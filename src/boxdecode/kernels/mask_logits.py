@@ -48,7 +48,7 @@ def _add_by_dots(sums: Vector, codes: Vector, weights: Vector) -> Vector:
         sums -= repeat(added(sums.constants([0] * PARTS), half.constants([-128] * CHUNK)), ROWS)
     totals = (sums.shuffle(range(PARTS * row, PARTS * (row + 1))) for row in range(ROWS))
     pixels = (codes.shuffle(range(CHUNK * row, CHUNK * (row + 1))) for row in range(ROWS))
-    return join(list(map(added, totals, pixels)))
+    return join(list(map(added, totals, pixels, strict=False)))
 
 
 @inline

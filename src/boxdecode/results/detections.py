@@ -27,7 +27,7 @@ _Check = Callable[["Detections", str, Any], Any]
 def _field(name: str, check: _Check, *, optional: bool = False) -> Any:
     """A property that checks what is assigned. The constructor fills its slot directly, to stay quick."""
 
-    def assign(found: "Detections", value: Any) -> None:
+    def assign(found: Detections, value: Any) -> None:
         if name in ("xyxy", "image_size") and not _TIED_TO_BOXES.isdisjoint(found._columns):
             mend = "decode with a transform to the image that you want, or edit to_supervision()'s copy"
             raise BoxDecodeError(name, f"the masks or oriented boxes would not follow; {mend}")
@@ -39,7 +39,7 @@ def _field(name: str, check: _Check, *, optional: bool = False) -> Any:
 def _column(name: str, check: _Check) -> Any:
     """The same for a task's results, which are None where there is no such task."""
 
-    def assign(found: "Detections", value: Any) -> None:
+    def assign(found: Detections, value: Any) -> None:
         others = {other: column for other, column in found._columns.items() if other != name}
         found._columns = others if value is None else others | {name: check(found, name, value)}
 
@@ -49,7 +49,7 @@ def _column(name: str, check: _Check) -> Any:
 def _rows(kind: type, *row_shape: int | str) -> _Check:
     """One row for each detection. A letter in the shape stands for any length."""
 
-    def check(found: "Detections", name: str, value: Any) -> Array:
+    def check(found: Detections, name: str, value: Any) -> Array:
         shape = (len(found), *row_shape)
         rule = f"give {kind.__name__}s of shape ({', '.join(map(str, shape))})"
         try:  # `found.xyxy += 1` assigns the array that is there already, which needs no copy.
@@ -173,7 +173,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self._confidence)
 
-    def __getitem__(self, index: Any) -> "Detections":
+    def __getitem__(self, index: Any) -> Detections:
         """A copy of some detections: by position, slice, list of positions or bool (N,) array."""
         picks = picks_of(len(self), index)
         return Detections(
@@ -196,7 +196,7 @@ class Detections:
     def __reversed__(self) -> Iterator[Detection]:
         return iter(self[::-1])
 
-    def __copy__(self) -> "Detections":
+    def __copy__(self) -> Detections:
         return self[:]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -250,7 +250,7 @@ class Detections:
         axis_order: str | None = None,
         scores: Literal["logits", "probabilities"] | None = None,
         threshold: float = 0.5,
-    ) -> "Detections":
+    ) -> Detections:
         """A copy with Mask R-CNN's masks. They are pasted into the image only when pixels are asked for.
 
         Args:

@@ -11,7 +11,7 @@ from boxdecode.checks import Array, Size
 
 def picks_of(count: int, index: Any) -> Array:
     """The positions, among that many rows, that an index selects."""
-    picks = np.atleast_1d(np.arange(count)[index])
+    picks: Array = np.atleast_1d(np.arange(count)[index])
     if picks.ndim != 1:  # NumPy takes True, False and None as a new axis.
         raise checks.refusal("index", index, "give positions, a slice, or a bool for each detection")
     return picks
@@ -40,7 +40,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.confidence)
 
-    def __getitem__(self, index: Any) -> "Features":
+    def __getitem__(self, index: Any) -> Features:
         """A copy of some points: by position, slice, list of positions or bool (N,) array."""
         picks = picks_of(len(self), index)
         return Features(self.xy[picks], self.confidence[picks], self.descriptors[picks], self.image_size)

@@ -60,7 +60,7 @@ class MaskLogits:
     model_size: Size
     basis_size: Size
 
-    def __getitem__(self, picks: Array) -> "MaskLogits":
+    def __getitem__(self, picks: Array) -> MaskLogits:
         return replace(self, crops=self.crops[picks])
 
     def canvases(self) -> Callable[[int], Canvas]:
@@ -110,7 +110,7 @@ class JoinedMasks:
     ranges: Array  # for each detection, where its pieces start and stop
     image_size: Size
 
-    def __getitem__(self, picks: Array) -> "JoinedMasks":
+    def __getitem__(self, picks: Array) -> JoinedMasks:
         return replace(self, ranges=self.ranges[picks])
 
     def whole(self) -> Array:

@@ -8,7 +8,7 @@ def shared_pixels(one: MaskCrop, other: MaskCrop) -> tuple[Array, Array]:
     """Each crop's pixels, where the two cover the same part of the image."""
     left, top = max(one.x, other.x), max(one.y, other.y)
     ours, theirs = (crop.pixels[top - crop.y :, left - crop.x :] for crop in (one, other))
-    height, width = map(min, ours.shape, theirs.shape)
+    height, width = map(min, ours.shape, theirs.shape, strict=True)
     return ours[:height, :width], theirs[:height, :width]
 
 

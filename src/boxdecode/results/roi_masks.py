@@ -26,7 +26,7 @@ class RoiMasks(MaskLogits):
 
     samplings: Array  # a row for each detection: the gain and shift of its columns, then of its rows
 
-    def __getitem__(self, picks: Array) -> "RoiMasks":
+    def __getitem__(self, picks: Array) -> RoiMasks:
         return replace(self, crops=self.crops[picks], samplings=self.samplings[picks])
 
     def canvases(self) -> Callable[[int], Canvas]:

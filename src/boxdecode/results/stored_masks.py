@@ -35,7 +35,7 @@ class StoredMasks:
     ends: Sequence[Array]
     image_size: Size
 
-    def __getitem__(self, picks: Array) -> "StoredMasks":
+    def __getitem__(self, picks: Array) -> StoredMasks:
         return replace(self, ends=[self.ends[index] for index in picks.tolist()])
 
     def _crop(self, index: int) -> MaskCrop:

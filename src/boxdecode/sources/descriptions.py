@@ -41,7 +41,7 @@ class Description:
     image_pixels: bool = False
     pixels: Any = None
 
-    def fed(self, pixels: Any) -> "Description":
+    def fed(self, pixels: Any) -> Description:
         """With what the model is fed, if that is given."""
         return self if pixels is None else replace(self, pixels=checked_pixels(pixels))
 

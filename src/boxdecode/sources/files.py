@@ -80,7 +80,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise BoxDecodeError(str(path), f"cannot write it: {error.strerror or error}") from error
 
 
-def save_picture(picture: "Picture", path: Path) -> None:
+def save_picture(picture: Picture, path: Path) -> None:
     from PIL import Image
 
     kind = Image.registered_extensions().get(path.suffix.lower())

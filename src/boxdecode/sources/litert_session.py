@@ -79,7 +79,7 @@ class LiteSession:
         self._shapes: list[tuple[int, ...]] = []  # those that its tensors are allocated for
 
     @classmethod
-    def open(cls, path: Path) -> "LiteSession":
+    def open(cls, path: Path) -> LiteSession:
         try:
             from ai_edge_litert.interpreter import Interpreter
         except ImportError:

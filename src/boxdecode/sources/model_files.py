@@ -106,7 +106,7 @@ class ModelFile:
         text = self._metadata.get(key, "None")
         try:
             return ast.literal_eval(text if len(text) < _METADATA_LIMIT else "?")
-        except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        except SyntaxError, ValueError, TypeError, MemoryError, RecursionError:
             rule = f"its {key!r} metadata cannot be read; export it again"
             raise checks.refusal("model", text, rule) from None
 
@@ -247,7 +247,9 @@ class ModelFile:
         feed = {self._image.name: tensor if batch == 1 else np.repeat(tensor, batch, axis=0)}
         for other in self._others:
             if other.name == "pixel_mask":  # Hugging Face's DETR asks which pixels are not padding.
-                feed[other.name] = np.ones(tuple(map(_fixed, other.shape, (batch, *sides))), np.int64)
+                feed[other.name] = np.ones(
+                    tuple(map(_fixed, other.shape, (batch, *sides), strict=False)), np.int64
+                )
             elif other.name == _SIZE_INPUT:
                 dtype = _INPUT_DTYPES.get(other.type, np.int32 if other.type == "tensor(int32)" else np.int64)
                 feed[other.name] = np.tile(np.array(sides[::-1], dtype), (batch, 1))

@@ -27,7 +27,7 @@ def read_quantization(source: str | bytes) -> dict[str, Any] | None:
         graph = onnx.load_from_string(
             source if isinstance(source, bytes) else Path(source).read_bytes()
         ).graph
-    except (DecodeError, OSError):  # ONNX Runtime also loads a format of its own, and a file may be gone.
+    except DecodeError, OSError:  # ONNX Runtime also loads a format of its own, and a file may be gone.
         return None
     constants = {tensor.name: tensor for tensor in graph.initializer}
     constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}

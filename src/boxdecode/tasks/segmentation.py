@@ -108,7 +108,7 @@ class Masks(TaskPlan):
             run_width=width if isinstance(port.layout, Strided) else port.layout.run_width,
             pitch=port.layout.pitch,
             band_rows=max(BAND_PIXELS // width, 1),
-            products=span(list(map(self._product, mount.fields("coefficients"), ports))),
+            products=span(list(map(self._product, mount.fields("coefficients"), ports, strict=True))),
             coefficients=blank_span(np.float32, depth),
             weights=blank_span(np.uint8, 4 * depth),
             offsets=blank_span(np.int64, depth // CHUNK),

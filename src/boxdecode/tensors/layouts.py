@@ -1,7 +1,7 @@
 """Where each element of an H, W, C tensor lies. Offsets count from the tensor's lowest byte."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -157,7 +157,7 @@ class PixelTiled(Tiled):
         return super().run_starts() if self._has_one_pitch else np.arange(self.shape[0] * self.shape[1])
 
 
-Layout: TypeAlias = Strided | Tiled
+type Layout = Strided | Tiled
 
 
 def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ def as_bytes(field: str, buffer: Any) -> Array:
     """A uint8 view of contiguous one-dimensional bytes."""
     try:
         memory = memoryview(buffer)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         memory = None
     if memory is None or memory.ndim != 1 or memory.itemsize != 1 or not memory.contiguous:
         raise checks.refusal(field, buffer, "give bytes, or a contiguous one-dimensional uint8 array")

@@ -47,7 +47,7 @@ class TensorSpec:
     layout: Tiling | None = None
 
     @classmethod
-    def of(cls, array: Array) -> "TensorSpec":
+    def of(cls, array: Array) -> TensorSpec:
         if not isinstance(array, np.ndarray):
             raise checks.refusal("array", array, "give a NumPy array")
         return cls(array.shape, array.dtype, array.strides)

@@ -50,7 +50,7 @@ class TieredHeads(Form):
     @classmethod
     def of(
         cls, profile: Profile, tensors: str, *, scores: str | None = None, **switches: bool
-    ) -> "TieredHeads":
+    ) -> TieredHeads:
         """With the profile's own resize and NMS."""
         family = FAMILIES[profile]
         return cls(profile, tensors, iou=family.iou, resize=family.resize, scores=scores, **switches)
