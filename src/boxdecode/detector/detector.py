@@ -130,19 +130,48 @@ class Detector:
         return self._trace(rgb)[0]
 
     def __call__(self, image: Any) -> Detections:
-        """The objects in a uint8 array of (H, W) or (H, W, C), a Pillow image, or a photo at a path."""
+        """The objects in one image, in its own pixels. SuperPoint gives `Features` instead.
+
+        Args:
+            image: a uint8 array of (H, W) or (H, W, C), a Pillow image, or the path of a photo.
+
+        Example:
+            boxes = detector("photo.jpg").xyxy  # (N, 4)
+        """
         return self._detect(self._as_rgb(image))
 
     def with_outputs(self, image: Any) -> tuple[Detections, dict[Key, Array]]:
-        """What a call gives, and the raw outputs that it was decoded from."""
+        """What a call gives, and the raw outputs by name that it was decoded from.
+
+        Args:
+            image: as for a call.
+
+        Example:
+            found, outputs = detector.with_outputs("photo.jpg")
+        """
         return self._trace(self._as_rgb(image))
 
     def input(self, image: Any) -> dict[str, Array]:
-        """What the model is fed for an image, by name: as a session's `run` and a quantizer take it."""
+        """What the model is fed for an image, by name: as a session's `run` and a quantizer take it.
+
+        Args:
+            image: as for a call. It becomes (B, C, H, W) or (B, H, W, C), in the model's dtype and batch.
+
+        Example:
+            outputs = session.run(None, detector.input("photo.jpg"))
+        """
         return self._model.feed(self._feeding[1](self._as_rgb(image))[0])
 
     def outputs(self, image: Any) -> tuple[dict[Key, Array], Transform]:
-        """The model's raw outputs by name, and the transform that `decoder` needs with them."""
+        """The model's raw outputs by name, and the transform that `decoder` needs with them.
+
+        Args:
+            image: as for a call. Each output has the model's shape, for a batch of this one image.
+
+        Example:
+            outputs, transform = detector.outputs("photo.jpg")
+            found = detector.decoder(outputs, transform=transform)
+        """
         return self._run(self._as_rgb(image), self._feeding[1])
 
     def tiled(
