@@ -207,6 +207,48 @@ def test_mistakes():
     assert not list(Path().glob("new.*"))
 
 
+def test_only_an_earlier_cuts_files_are_replaced():
+    model = write_anchor_free("model.onnx")
+    bd.cut(model, "heads.onnx")
+    bd.cut(model, "heads.onnx", confidence=0.4)
+    Path("heads.toml").write_text(Path("heads.toml").read_text().replace("0.4", "0.6"))
+    Path("project.toml").write_text("[project]")
+    write_model("other.onnx")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for out, kept in [("heads", "heads.toml"), ("project", "project.toml"), ("other", "other.onnx")]:
+        with refused(kept, "remove it"):
+            bd.cut(model, f"{out}.onnx")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_model_that_onnx_runtime_has_optimised():
+    model = onnx.load(write_anchor_free("model.onnx", is_activated_early=True))
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    settings.optimized_model_filepath = "fused.onnx"
+    onnxruntime.InferenceSession("model.onnx", settings)
+    assert "FusedConv" in {node.op_type for node in onnx.load("fused.onnx").graph.node}
+    assert_cut_is_alike("fused.onnx")
+    model.graph.node[0].domain = "com.microsoft.nchwc"
+    onnx.save(model, "blocked.onnx")
+    with refused("model", "one CPU"):
+        bd.cut("blocked.onnx", "new.onnx")
+
+
+@pytest.mark.parametrize(("operator", "words"), [("Sigmoid", "as logits"), ("Transpose", "does not fit")])
+def test_outputs_that_were_changed_under_their_names_are_refused(operator, words):
+    done = bd.cut(write_anchor_free("model.onnx"), "heads.onnx")
+    model, scores = onnx.load("heads.onnx"), [one.name for one in done.outputs if one.roles == ["scores"]]
+    for node in [node for node in model.graph.node if node.output[0] in scores]:
+        model.graph.node.append(onnx.helper.make_node(operator, [f"{node.output[0]} raw"], node.output))
+        node.output[0] += " raw"
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    onnx.save(model, "changed.onnx")
+    with refused("decoder", words):
+        bd.Detector("changed.onnx")
+
+
 def test_a_description_that_is_not_the_models_is_refused():
     bd.cut(write_anchor_free("model.onnx"), "heads.onnx")
     model = onnx.load("heads.onnx")

@@ -69,6 +69,58 @@ def test_objects_are_matched_missed_and_added(compare, command):
     assert report.endswith("Not within tolerance: missed, added\n")
 
 
+def test_the_references_threshold_holds_for_both(compare):
+    save("usual.jsonl", {"1.png": [thing(0)]})
+    save("low.jsonl", {"1.png": [thing(0), thing(100, 0.2), thing(200, 0.02)]})
+    assert counted(compare("usual.jsonl", "low.jsonl")) == [1, 0, 0, 0]
+    assert counted(compare("low.jsonl", "usual.jsonl")) == [1, 1, 0, 1]
+
+    Image.new("RGB", (400, 50)).save("1.png")
+    flags = [write_model("m.onnx"), "low.jsonl", "1.png", "--class-confidence"]
+    assert counted(compare(*flags, "0=0.1")) == [0, 1, 2, 0]
+    assert counted(compare(*flags, "0=0.18")) == [0, 1, 1, 1]
+
+
+def test_a_class_id_must_mean_one_thing(compare, complaint):
+    for name in ("cat", "Cat", "dog", "0"):
+        save(f"{name}-{name.islower()}.jsonl", {"1.png": [thing(0, class_name=name)]})
+    assert compare("cat-True.jsonl", "Cat-False.jsonl")["within"]
+    assert compare("cat-True.jsonl", "0-False.jsonl")["within"]
+    assert "'dog'" in complaint("compare", "cat-True.jsonl", "dog-True.jsonl")
+    Path("labels.txt").write_text("pet")
+    assert compare("cat-True.jsonl", "dog-True.jsonl", "--labels", "labels.txt")["within"]
+
+
+@pytest.mark.parametrize("is_oriented", [False, True])
+def test_a_crowd_is_paired_as_by_trying_every_pair(compare, is_oriented):
+    random, outlines = np.random.default_rng(0), []
+    for name in "ab":
+        boxes = random.uniform([0, 0, 15, 15, 0], [400, 50, 40, 40, 3 * is_oriented], (150, 5)).round(2)
+        outlines.append(corners := corners_of(boxes))
+        rows = [
+            thing(0, label=n % 2, xyxy=[*points.min(0).tolist(), *points.max(0).tolist()])
+            | ({"xywhr": box} if is_oriented else {})
+            for n, (box, points) in enumerate(zip(boxes.tolist(), corners, strict=True))
+        ]
+        save(f"{name}.jsonl", {"1.png": rows})
+    pairs = [(n, m) for n in range(150) for m in range(n % 2, 150, 2)]
+    ious, kept = {pair: polygon_iou(outlines[0][pair[0]], outlines[1][pair[1]]) for pair in pairs}, []
+    for n, m in sorted(pairs, key=ious.get, reverse=True):
+        if ious[n, m] >= 0.3 and all(n != row and m != other for row, other in kept):
+            kept.append((n, m))
+    comparison = compare("a.jsonl", "b.jsonl", "--match-iou", 0.3)
+    assert 50 < comparison["matched"] == len(kept) < 150
+    drift = comparison["losses"]["box_drift"]["value"]
+    assert drift == pytest.approx(1 - np.mean([ious[pair] for pair in kept]), abs=1e-5)
+
+
+def test_photos_of_one_name_go_by_their_folders(compare, complaint):
+    images = {f"{n}/0.png": [thing(40 * n)] for n in range(3)}
+    save("a.jsonl", images), save("b.jsonl", images, folder="/data")
+    assert counted(compare("a.jsonl", "b.jsonl")) == [3, 0, 0, 0]
+    assert "lists 3 images" in complaint("compare", save("c.jsonl", {"9/0.png": []}), "b.jsonl")
+
+
 def encoded(pixels):
     return {"counts": coco_mask.encode(np.asfortranarray(pixels, np.uint8))["counts"].decode()}
 
@@ -131,6 +183,9 @@ def test_nothing_passes_without_evidence(complaint, command):
     assert "came before" in complaint("compare", good, "b.jsonl")
     Path("b.jsonl").write_text(Path(good).read_text().replace("400", "200"))
     assert "(200, 50)" in complaint("compare", good, "b.jsonl")
+    for text, words in [('[{"image_id": 1}]', "COCO"), ('{"image": "1.png", "descriptors": []}', "points")]:
+        Path("b.jsonl").write_text(text)
+        assert words in complaint("compare", good, "b.jsonl")
     assert "0 to 1" in complaint("compare", good, good, "--max-missed", "nan")
     assert "for a model" in complaint("compare", good, good, "--iou", 0.5)
     assert "needs the photos" in complaint("compare", good, good, "--draw", "pictures")

@@ -96,12 +96,24 @@ def _selected(op, corners, scores, classes, how):
     return op("Concat", op("Gather", corners, rows, axis=1), *columns, axis=2)
 
 
-def write_anchor_free(path, classes=3, *, bins=1, offset=0.5, angle=None, keypoint_gain=None, selection=None):
+def write_anchor_free(
+    path,
+    classes=3,
+    *,
+    bins=1,
+    offset=0.5,
+    angle=None,
+    keypoint_gain=None,
+    selection=None,
+    is_activated_early=False,
+):
     """With Ultralytics' metadata, which says nothing of the rules that are chosen here."""
     op = Builder()
 
-    def listed(bias):
-        return op("Concat", *(op("Reshape", op.head(s, bias), [1, len(bias), -1]) for s in STRIDES), axis=2)
+    def listed(bias, is_activated=False):
+        heads = [op.head(stride, bias) for stride in STRIDES]
+        heads = [op("Sigmoid", head) for head in heads] if is_activated else heads
+        return op("Concat", *(op("Reshape", head, [1, len(bias), -1]) for head in heads), axis=2)
 
     cells = np.concatenate([_cells(stride) for stride in STRIDES]).T
     strides = np.concatenate([np.full((SIZE // stride) ** 2, float(stride)) for stride in STRIDES])
@@ -109,11 +121,9 @@ def write_anchor_free(path, classes=3, *, bins=1, offset=0.5, angle=None, keypoi
     if bins > 1:
         shares = op("Softmax", op("Transpose", op("Reshape", sides, [1, 4, bins, -1]), perm=[0, 1, 3, 2]))
         sides = op("MatMul", shares, np.arange(bins, dtype=float))
-    near, far, scores = (
-        op.take(sides, 0, 2, 1),
-        op.take(sides, 2, 4, 1),
-        op("Sigmoid", listed([-6] * classes)),
-    )
+    near, far = op.take(sides, 0, 2, 1), op.take(sides, 2, 4, 1)
+    scores = listed([-6] * classes, is_activated_early)
+    scores = scores if is_activated_early else op("Sigmoid", scores)
     metadata, extras, centres = (
         {"task": "detect", "names": _names(classes)},
         [],

@@ -13,21 +13,23 @@ from boxdecode.cli.comparison_report import print_comparison, side_by_side
 from boxdecode.cli.flags import decoder_options, files_named
 from boxdecode.cli.photos import find_photos, picture_paths
 from boxdecode.cli.progress import tracked
-from boxdecode.cli.saved_results import SavedResults
-from boxdecode.comparing.pairing import Pairing, pair_up
+from boxdecode.cli.saved_results import NO_BOXES, SavedResults
+from boxdecode.comparing.pairing import Bar, Pairing, pair_up
 from boxdecode.comparing.tally import counts, losses, worst_images
 from boxdecode.comparing.tolerances import MEASURES
 from boxdecode.comparing.watching import TensorWatch
 from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
-from boxdecode.options import STATEMENTS, Key
+from boxdecode.options import COCO, STATEMENTS, Key
 from boxdecode.params import Params
 from boxdecode.results.detections import Detections
+from boxdecode.results.names import frozen_names
 from boxdecode.sources.files import read_photo, save_picture
 from boxdecode.sources.model_files import MODEL_ENDINGS, ModelFile
 
 TOO_LOSSY = 1
 _OF_THE_CANDIDATE = ("decoder", "quantization", "input_quantization")
+_OF_ANY_SOURCE = ("confidence", "names")
 _DESCRIBED = (*STATEMENTS, "export", "roles")
 
 
@@ -43,18 +45,35 @@ class ModelSource:
         if self.model.description or options.get("decoder"):  # The flags are then for the other model.
             options = {name: value for name, value in options.items() if name not in _DESCRIBED}
         self.detector = Detector(self.model, **options)
-        self.threshold = self.detector.decoder.plan.params.detection_threshold
+        if self.detector.decoder.export == "superpoint":
+            raise BoxDecodeError(str(path), NO_BOXES)
+
+    def bar(self, margin: float) -> Bar:
+        params = self.detector.decoder.plan.params
+        return Bar(params.detection_threshold, params.class_confidence or {}, margin)
 
     def result(self, _name: Path, photo: Image.Image | None) -> tuple[Detections, Mapping[Key, Array]]:
         return self.detector.with_outputs(photo)
 
 
 class SavedSource:
-    """Results that were saved elsewhere. They do not say what their threshold was."""
+    """Results that were saved elsewhere."""
 
-    def __init__(self, saved: SavedResults, names: Sequence[Path], confidence: float | None) -> None:
-        self.path, self._results, self._least = saved.path, saved.for_each(names), confidence or 0
-        self.threshold = Params.detection_threshold if confidence is None else confidence
+    def __init__(self, saved: SavedResults, names: Sequence[Path], options: Mapping[str, Any]) -> None:
+        self.path, self._results = saved.path, saved.for_each(names)
+        self._confidence = options.get("confidence")
+        if labels := options.get("names"):  # Saved results do not show which of COCO's numberings they have.
+            own = frozen_names(None if labels == COCO else dict(enumerate(labels)))
+            for found in self._results.values():
+                found.names = own
+
+    def bar(self, margin: float) -> Bar:
+        """They do not say what their threshold was, but a score below the usual one shows a lower one."""
+        usual = Params.detection_threshold
+        least = min(
+            (float(one.confidence.min(initial=usual)) for one in self._results.values()), default=usual
+        )
+        return Bar(least if self._confidence is None else self._confidence, {}, margin)
 
     def result(self, name: Path, photo: Image.Image | None) -> tuple[Detections, Mapping[Key, Array]]:
         found = self._results[name]
@@ -62,7 +81,7 @@ class SavedSource:
             raise BoxDecodeError(
                 str(name), f"it is {photo.size}, but {self.path} has it as {found.image_size}"
             )
-        return found[found.confidence >= self._least], {}
+        return found, {}
 
 
 Source = ModelSource | SavedSource
@@ -78,7 +97,7 @@ def _sources(
     """The reference, the candidate, and the names of what they are compared on."""
     saved = [None if path.suffix.lower() in MODEL_ENDINGS else SavedResults(path) for path in paths]
     for name in options:
-        if saved[1] and (name in _OF_THE_CANDIDATE or (saved[0] and name != "confidence")):
+        if saved[1] and (name in _OF_THE_CANDIDATE or (saved[0] and name not in _OF_ANY_SOURCE)):
             raise BoxDecodeError(name, f"it is for a model, and {paths[1]} holds saved results; leave it out")
     if not photos and not (saved[0] and saved[1]):
         raise BoxDecodeError("PHOTOS", "a model needs photos to run on; give some, or a folder")
@@ -86,9 +105,7 @@ def _sources(
 
     def source(index: int, own: Mapping[str, Any]) -> Source:
         results = saved[index]
-        return (
-            SavedSource(results, names, own.get("confidence")) if results else ModelSource(paths[index], own)
-        )
+        return SavedSource(results, names, own) if results else ModelSource(paths[index], own)
 
     reference = source(0, {name: one for name, one in options.items() if name not in _OF_THE_CANDIDATE})
     try:
@@ -105,11 +122,9 @@ def _pairings(
     pictures: Mapping[Path, Path],
     watch: TensorWatch | None,
     match_iou: float,
-    margin: float,
+    bar: Bar,
 ) -> dict[str, Pairing]:
-    models = [one.threshold for one in (reference, candidate) if isinstance(one, ModelSource)]
-    # A candidate that keeps less must not excuse itself, so the reference's threshold comes first.
-    sure, pairings = [*models, reference.threshold][0] + margin if margin else 0, {}
+    pairings = {}
     for name in names:
         photo = read_photo(name) if has_photos else None
         expected, twins = reference.result(name, photo)
@@ -121,7 +136,8 @@ def _pairings(
             raise BoxDecodeError(
                 str(name), f"its results are for {expected.image_size} and {found.image_size}"
             )
-        pairings[str(name)] = pairing = pair_up(expected, found, match_iou, sure)
+        expected, found = bar.passing(expected), bar.passing(found)
+        pairings[str(name)] = pairing = pair_up(expected, found, match_iou, bar)
         if watch:
             watch.add(outputs, twins)
         if photo and name in pictures:
@@ -154,7 +170,7 @@ def _compare(
         watch = TensorWatch(theirs.model, theirs.detector.decoder, options.get("quantization"))
     each = tracked(names, len(names), "Comparing") if photos else (name for name in names)
     with closing(each):  # The bar ends before any error is printed.
-        pairings = _pairings(ours, theirs, each, bool(photos), pictures, watch, match_iou, margin)
+        pairings = _pairings(ours, theirs, each, bool(photos), pictures, watch, match_iou, ours.bar(margin))
     counted, lost = counts([*pairings.values()]), losses([*pairings.values()], limits)
     if not (counted["matched"] or counted["missed"] or counted["added"]):
         raise BoxDecodeError(

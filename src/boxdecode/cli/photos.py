@@ -4,7 +4,6 @@ import itertools
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ _VIDEO_FORMATS = (
     "264 265 3gp asf avi flv h264 h265 hevc m2ts m4v mjpeg mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m"
 )
 _PICTURE_ENDING, _VIDEO_ENDING = ".detections.png", ".detections.mp4"
+_DEEPEST = 64  # parts of a path that tell it from another
 
 
 def has_photo_ending(path: Path) -> bool:
@@ -45,29 +45,25 @@ def find_photos(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(photo for path in paths for photo in _photos_at(path)))
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    """From the file's name outwards, however the system that wrote it spells paths and accents."""
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """Of a path, the longest first, however the system that wrote it spells paths and accents."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    return tuple(part for part in reversed(parts) if part not in ("", "."))
+    parts = [part for part in parts if part not in ("", ".")][-_DEEPEST:]
+    return [tuple(parts[start:]) for start in range(len(parts))]
 
 
 class NameIndex:
     """What the file at `path` lists for each photo, under names that may come from another machine."""
 
     def __init__(self, path: Path, entries: Iterable[tuple[str, Any]]) -> None:
-        self._path, self._images = path, defaultdict(list)
+        self._path, self._by_ending = path, defaultdict(list)
         for name, entry in entries:
-            parts = _parts(name)
-            self._images[parts[0]].append((parts, entry))
+            for ending in _endings(name):
+                self._by_ending[ending].append(entry)
 
     def _entry_of(self, photo: Path) -> Any:
         """That of the one entry with which the photo's path shares the longest ending."""
-        own = _parts(str(photo.absolute()))
-        shared = [
-            (sum(itertools.takewhile(bool, map(eq, own, parts, strict=False))), entry)
-            for parts, entry in self._images[own[0]]
-        ]
-        best = [entry for length, entry in shared if length == max(length for length, _ in shared)]
+        best = next(filter(None, map(self._by_ending.get, _endings(str(photo.absolute())))), [])
         if len(best) != 1:
             raise BoxDecodeError(str(photo), f"{self._path} lists {len(best) or 'no'} images of this name")
         return best[0]
@@ -92,9 +88,9 @@ def _possible_names(photo: Path) -> Iterator[str]:
 def picture_paths(photos: Sequence[Path], folder: Path, protected: Iterable[Path]) -> dict[Path, Path]:
     """A name for each photo's picture, free even where file names ignore case."""
     identities = set(map(file_identity, protected))
-    pictures, taken = {}, set()
+    pictures, taken, untried = {}, set(), dict[str, Iterator[str]]()
     for photo in photos:
-        for name in _possible_names(photo):
+        for name in untried.setdefault(photo.name, _possible_names(photo)):
             if name.casefold() not in taken and file_identity(folder / name) not in identities:
                 pictures[photo] = folder / name
                 taken.add(name.casefold())

@@ -1,6 +1,7 @@
 """Read the JSON lines that `boxdecode run` writes."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from boxdecode.results.stored_masks import StoredMasks, run_ends
 from boxdecode.sources.files import read_bytes
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_COCO = re.compile(r'\s*(\[|\{\s*"(info|images|annotations)")')
+NO_BOXES = "it gives points, and only objects with boxes can be compared"
 
 
 def _column(rows: Sequence[Mapping[str, Any]], name: str, *shape: int) -> Array:
@@ -51,13 +54,19 @@ class SavedResults:
         self.path, self.results, number = path, dict[str, Detections](), 1
         data = read_bytes(path, BYTE_LIMIT)
         try:  # PowerShell redirects output as UTF-16.
-            for number, line in enumerate(data.decode(json.detect_encoding(data)).split("\n"), 1):  # noqa: B007
+            if _COCO.match(text := data.decode(json.detect_encoding(data))):
+                reason = "it is not JSON lines, and COCO's files lack a model's class ids"
+                raise BoxDecodeError(str(path), f"{reason}; save the results with `run --format jsonl`")
+            for number, line in enumerate(text.split("\n"), 1):  # noqa: B007
                 if line.strip():
                     if (name := _name(record := json.loads(line))) in self.results:
                         raise ValueError(f"{name} came before")
+                    if "descriptors" in record:
+                        raise BoxDecodeError(str(path), NO_BOXES)
                     self.results[name] = _detections(record)
-            self._index = NameIndex(path, [(name, name) for name in self.results])
         except _MALFORMED as error:
+            if isinstance(error, BoxDecodeError) and error.field == str(path):
+                raise
             reason = f"line {number} is no result of `boxdecode run` ({type(error).__name__}: {error})"
             raise BoxDecodeError(
                 str(path), f"{reason}; give its JSON lines, or an .onnx or .tflite model"
@@ -66,5 +75,5 @@ class SavedResults:
     def for_each(self, names: Sequence[Path]) -> dict[Path, Detections]:
         own = {name: str(name) for name in names}
         if not self.results.keys() >= set(own.values()):
-            own = self._index.entries(names)
+            own = NameIndex(self.path, [(name, name) for name in self.results]).entries(names)
         return {name: self.results[own[name]] for name in names}

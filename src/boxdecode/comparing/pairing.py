@@ -1,5 +1,6 @@
 """Pair the objects of two results for one image, and measure how far each pair has drifted."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,29 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.results.detections import VISIBLE, Detections
 from boxdecode.results.overlap import mask_iou, polygon_iou
+
+_ROWS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Bar:
+    """The reference's least scores. They hold for both sides, so that no candidate can excuse itself."""
+
+    threshold: float
+    by_class: Mapping[int, float]
+    margin: float
+
+    def _least(self, found: Detections) -> Array:
+        scores = [self.by_class.get(label, self.threshold) for label in found.class_id.tolist()]
+        return np.array(scores, np.float32)
+
+    def passing(self, found: Detections) -> Detections:
+        is_kept = found.confidence >= self._least(found)
+        return found if is_kept.all() else found[is_kept]
+
+    def sure(self, found: Detections) -> Array:
+        """For each object, the score from which it is a loss if it has no match."""
+        return self._least(found) + self.margin
 
 
 @dataclass(frozen=True)
@@ -28,26 +52,44 @@ class Pairing:
     drifts: dict[str, Array]
 
 
+def _extents(found: Detections, is_oriented: bool) -> tuple[Array, Array, Array]:
+    """Each object's outline or two corners, its upright hull, and its own area."""
+    points = np.asarray(found.corners if is_oriented else found.xyxy.reshape(-1, 2, 2), float)
+    low, high = points.min(axis=1), points.max(axis=1)
+    sides = np.linalg.norm(np.diff(points[:, :3], axis=1), axis=2) if is_oriented else high - low
+    return points, np.hstack([low, high]), sides.prod(axis=1)
+
+
+def _touching(ours: Array, theirs: Array) -> Iterator[tuple[Array, Array]]:
+    """Rows of the boxes that touch. A few neighbours at a time are held against those in their reach."""
+    order = np.argsort(ours[:, 0])
+    for start in range(0, len(order), _ROWS_AT_ONCE):
+        rows = order[start : start + _ROWS_AT_ONCE]
+        near = np.flatnonzero((theirs[:, 0] <= ours[rows, 2].max()) & (theirs[:, 2] >= ours[rows[0], 0]))
+        one, other = ours[rows].T[..., None], theirs[near].T
+        touch = (one[0] <= other[2]) & (one[2] >= other[0]) & (one[1] <= other[3]) & (one[3] >= other[1])
+        picked, partners = np.nonzero(touch)
+        yield rows[picked], near[partners]
+
+
 def _overlaps(ours: Detections, theirs: Detections, least: float) -> list[tuple[float, int, int]]:
     """(IoU, our row, their row) for objects of one class, greatest first."""
-    boxes, others, pairs = ours.xyxy.astype(float), theirs.xyxy.astype(float), []
-    areas = (others[:, 2:] - others[:, :2]).prod(axis=1)
-    outlines, other_outlines = ours.corners, theirs.corners
-    for row, box in enumerate(boxes):
-        shared = (
-            (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(axis=1)
-        )
-        ious = shared / np.maximum((box[2:] - box[:2]).prod() + areas - shared, 1e-12)
-        is_same = (box == others).all(axis=1)
+    is_oriented, pairs = ours.xywhr is not None and theirs.xywhr is not None, list[tuple[float, int, int]]()
+    points, hulls, areas = _extents(ours, is_oriented)
+    their_points, their_hulls, their_areas = _extents(theirs, is_oriented)
+    for rows, others in _touching(hulls, their_hulls):
+        one, other, area, their_area = hulls[rows], their_hulls[others], areas[rows], their_areas[others]
+        shared = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).prod(axis=1)
+        shared = np.minimum(shared, np.minimum(area, their_area))
+        ious = shared / np.maximum(area + their_area - shared, 1e-12)  # For outlines it is an upper bound.
+        is_same = (points[rows] == their_points[others]).all(axis=(1, 2))
         ious[is_same] = 1  # A box that is clipped to a line has no area.
-        for other in np.flatnonzero((ious > 0) & (theirs.class_id == ours.class_id[row])).tolist():
-            iou = ious[other]
-            if outlines is not None and other_outlines is not None:
-                is_same_outline = np.array_equal(outlines[row], other_outlines[other])
-                iou = 1 if is_same_outline else polygon_iou(outlines[row], other_outlines[other])
-            if iou >= least:
-                pairs.append((float(iou), row, other))
-    return sorted(pairs, key=lambda pair: -pair[0])
+        ious[ours.class_id[rows] != theirs.class_id[others]] = 0
+        for index in np.flatnonzero(is_oriented & ~is_same & (ious >= least) & (ious > 0)).tolist():
+            ious[index] = polygon_iou(points[rows[index]], their_points[others[index]])
+        is_kept = (ious >= least) & (ious > 0)
+        pairs += zip(ious[is_kept].tolist(), rows[is_kept].tolist(), others[is_kept].tolist(), strict=True)
+    return sorted(pairs, key=lambda pair: (-pair[0], pair))
 
 
 def _keypoint_drift(ours: Detections, theirs: Detections) -> Array:
@@ -66,22 +108,33 @@ def _keypoint_drift(ours: Detections, theirs: Detections) -> Array:
 
 def _check_kinds(reference: Detections, candidate: Detections) -> None:
     """What only the candidate has needs no comparison."""
-    for name, column in reference._columns.items():
-        other = candidate._columns.get(name)
+    for name in reference._columns.keys() & {"keypoints", "xywhr", "masks"}:
+        column, other = reference._columns[name], candidate._columns.get(name)
         if other is None or getattr(other, "shape", ())[1:] != getattr(column, "shape", ())[1:]:
             raise BoxDecodeError(
                 "CANDIDATE", f"it lacks the reference's {name}; give a model of the same task"
             )
 
 
-def _side(found: Detections, matched: list[int], sure: float) -> Side:
-    others = np.setdiff1d(np.arange(len(found)), matched)
-    is_sure = found.confidence[others] >= sure
-    return Side(np.array(matched, int), others[is_sure], others[~is_sure])
+def _check_names(reference: Detections, candidate: Detections) -> None:
+    """Objects are matched by class id, so an id must mean one thing. A number stands for no name."""
+    ours, theirs = reference.names or {}, candidate.names or {}
+    for label in sorted({*reference.class_id.tolist(), *candidate.class_id.tolist()}):
+        one, other = ours.get(label, str(label)), theirs.get(label, str(label))
+        if len({one.casefold(), other.casefold()} - {str(label)}) > 1:
+            reason = f"its class {label} is {other!r}, and the reference's is {one!r}"
+            raise BoxDecodeError("CANDIDATE", f"{reason}; if the ids mean the same, give --labels for both")
 
 
-def pair_up(reference: Detections, candidate: Detections, match_iou: float, sure: float) -> Pairing:
-    """The pairs that overlap most are made first. An unmatched object is a loss from the score `sure` on."""
+def _side(found: Detections, matched: list[int], sure: Array) -> Side:
+    is_left, is_sure = np.ones(len(found), bool), found.confidence >= sure
+    is_left[matched] = False
+    return Side(np.array(matched, int), np.flatnonzero(is_left & is_sure), np.flatnonzero(is_left & ~is_sure))
+
+
+def pair_up(reference: Detections, candidate: Detections, match_iou: float, bar: Bar) -> Pairing:
+    """The pairs that overlap most are made first."""
+    _check_names(reference, candidate)
     if len(reference) and len(candidate):
         _check_kinds(reference, candidate)
     ious: dict[int, float] = {}
@@ -89,7 +142,8 @@ def pair_up(reference: Detections, candidate: Detections, match_iou: float, sure
     for iou, row, other in _overlaps(reference, candidate, match_iou):
         if row not in ious and other not in partners:
             ious[row], partners[other] = iou, row
-    ours, theirs = _side(reference, list(ious), sure), _side(candidate, list(partners), sure)
+    ours = _side(reference, list(ious), bar.sure(reference))
+    theirs = _side(candidate, list(partners), bar.sure(candidate))
     if not ious:
         return Pairing(ours, theirs, {})
     one, two = reference[ours.matched], candidate[theirs.matched]

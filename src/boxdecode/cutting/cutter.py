@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +23,7 @@ from boxdecode.sources.files import check_targets, read_photo, replacing
 from boxdecode.sources.model_files import DESCRIPTION_KEY, ModelFile
 
 _OF_THE_UNCUT_MODEL = (*STATEMENTS, "model_size", "export", "names", "roles", "quantization", "resize")
+_MAKE_ROOM = "remove it, or choose another name for the cut model"
 
 
 class CutOutput(NamedTuple):
@@ -74,6 +76,19 @@ def _uncut_detector(
     return detector
 
 
+def _check_replaceable(target: Path, beside: Path, text: str) -> None:
+    """Only what an earlier cut wrote is replaced, since that can be made again."""
+    earlier = None
+    if target.is_file() and target.stat().st_size:
+        with suppress(BoxDecodeError):
+            earlier = ModelFile(target).description
+        if earlier is None:
+            raise BoxDecodeError(str(target), f"it exists, and is no cut model; {_MAKE_ROOM}")
+    if beside.exists() and beside.read_text("utf-8-sig", "replace") not in (text, earlier):
+        reason = "the decoder would replace it, and it was edited or is not from this cut"
+        raise BoxDecodeError(str(beside), f"{reason}; {_MAKE_ROOM}")
+
+
 def cut(
     model: str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -90,12 +105,16 @@ def cut(
     Args:
         model: the path of the ONNX file.
         out: the path of the cut model. Its saved decoder goes beside it, with the ending `.toml`.
+            They replace no files but an earlier cut's, and no saved decoder that was edited.
         scores: "logits", or "probabilities" to end the scores with their sigmoid.
         axis_order: the heads' "channels_first" or "channels_last". By default it is the graph's.
         images: paths of photos to prove the cut on as well. It needs none.
         pixels: what the model is fed, as for `Detector`.
         model_size: the input's (width, height), if the model leaves it open. The cut model has that one size.
         options: those of `Decoder`. What to keep is saved, and the others speak of the uncut model.
+
+    Returns:
+        A `Cut`. Its `outputs` are heads of (1, C, H, W) or (1, H, W, C), or a DETR's lists of queries.
 
     Example:
         done = bd.cut("yolo11n.onnx", "heads.onnx", axis_order="channels_last")
@@ -125,6 +144,7 @@ def cut(
 
     text = described_decoder(proven.description.fed(detector.pixels), None, options).to_toml()
     decoder = Decoder.from_toml(text)
+    _check_replaceable(target, beside, text)
     proven.model.metadata_props.add(key=DESCRIPTION_KEY, value=text)
     with replacing(beside) as decoder_file, replacing(target) as model_file:
         decoder_file.write(text.encode())

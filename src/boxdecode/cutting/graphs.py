@@ -35,11 +35,27 @@ def _keep(entries: Any, kept: Iterable[Any]) -> None:
     entries.extend(kept)
 
 
+def _unfused(node: Any) -> Iterator[Any]:
+    """ONNX Runtime's optimiser may have put a head's sigmoid inside its convolution."""
+    attributes = {one.name: one for one in node.attribute}
+    if node.op_type == "FusedConv" and len(node.input) <= 3 and attributes.pop("activation").s == b"Sigmoid":
+        layer = helper.make_node("Conv", node.input, [f"{node.output[0]}_logits"], node.name)
+        layer.attribute.extend(attributes.values())
+        yield from (layer, helper.make_node("Sigmoid", layer.output, node.output))
+    else:
+        yield node
+
+
 def load_model(path: Path) -> Any:
     try:
-        return onnx.load(path, format="protobuf")
+        model = onnx.load(path, format="protobuf")
+        _keep(model.graph.node, (one for node in model.graph.node for one in _unfused(node)))
     except Exception as error:  # Protobuf's errors and ONNX's share no base class.
         raise BoxDecodeError("model", f"{path} cannot be read as an ONNX file: {error}") from error
+    if any(node.domain == "com.microsoft.nchwc" for node in model.graph.node):
+        reason = "ONNX Runtime has laid its tensors out for one CPU, and no accelerator takes those"
+        raise BoxDecodeError("model", f"{reason}; cut the model that it was made from")
+    return model
 
 
 def runner(model: Any) -> Runner:

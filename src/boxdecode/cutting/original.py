@@ -23,7 +23,7 @@ _EVERY_ROW: dict[str, Any] = {"iou": None, "multi_label": False, "class_agnostic
 _LEAST_SELECTED = 1e-4  # Among lower scores, a selection goes by the rounding of the runtime's sigmoid.
 # Sixteen bins whose shares are rounded to 8 bits move a side by up to (0 + 1 + ... + 15) / 510 cells.
 _ROUNDED_CELLS = 0.25
-_HALF_FLOAT = Slack(pixels=2, score=2e-3, ties=0.05)
+_HALF_FLOAT_SHARE = 1 / 256  # of the model's size: a half float's steps grow with a coordinate.
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class Original:
         width, height = size = decoder.plan.params.model_input_size
         # With a margin all round, so that no difference is clipped away
         self._frame = Transform((3 * width, 3 * height), offset=(-width, -height))
-        self.slack = _HALF_FLOAT if any(head.dtype == np.float16 for head in heads.values()) else Slack()
+        self.slack = Slack()
+        if any(head.dtype == np.float16 for head in heads.values()):
+            self.slack = Slack(pixels=_HALF_FLOAT_SHARE * max(*size, 512), score=2e-3, ties=0.05)
         if self.is_rounded:
             stride = max(size[0] / head.shape[-1] for head in heads.values())
             self.slack = Slack(pixels=_ROUNDED_CELLS * stride)

@@ -44,7 +44,11 @@ def _reading(graph: Graph, decoder: Decoder, feed: Tensors) -> tuple[Original, D
         if set(names) == set(graph.outputs):
             raise _unproven("its outputs are raw heads already, so there is no decode to cut off")
         tried.append(original := Original(graph, decoder, {name: tail.values[name] for name in names}, feed))
-        frames = list(original.planted())
+        try:
+            frames = list(original.planted())
+        except BoxDecodeError as refusal:
+            failures.append(((-1, 2.0), f"its decode fails on other heads than its own ({refusal})"))
+            continue
         if sum((frame.rows.confidence > CLEAR_SCORE).sum() for frame in frames) < _FEWEST_ROWS:
             failures.append(((-1, 1.0), "its decode keeps too few objects to prove any"))
             continue

@@ -16,6 +16,7 @@ _MOVES = {"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity",
 # What may complete a layer: its bias, its scale, its rounding and its activation
 _FINISHES = {"Add", "Mul", "Cast", "Identity", "BatchNormalization", "QuantizeLinear", "DequantizeLinear"}
 _FINISHES |= {"Relu", "LeakyRelu", "HardSwish", "Clip", "Sigmoid", "HardSigmoid"}
+_FINISHES |= {"QuickGelu", "Gelu", "Mish", "PRelu", "Elu"}  # ONNX Runtime makes the first of a SiLU.
 _MOST_PAIRS = 8
 
 

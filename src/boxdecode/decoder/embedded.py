@@ -7,6 +7,8 @@ from typing import Any
 from boxdecode import checks
 from boxdecode.decoder.decoder import Decoder
 from boxdecode.decoder.described import described_decoder
+from boxdecode.decoder.holdings import output_roles
+from boxdecode.enums import ScoreActivation
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.declared_outputs import RuntimePorts
 from boxdecode.options import Key, checked_options
@@ -15,6 +17,7 @@ from boxdecode.sources.model_files import ModelFile
 
 # ONNX Runtime's quantizer calls a tensor's codes so. They become outputs once the last nodes are taken off.
 _ENDINGS = ("", "_QuantizeLinear_Output", "_quantized")
+_STALE = "if the model was changed, cut or describe it again"
 
 
 def _name_in(model: ModelFile, key: Key) -> str | None:
@@ -35,6 +38,24 @@ def _as_the_model_has_them(ports: RuntimePorts, model: ModelFile) -> RuntimePort
     return replace(ports, outputs=outputs, excerpts=excerpts, takes_lists=True)
 
 
+def _check_fit(model: ModelFile, decoder: Decoder) -> None:
+    """A toolchain may have changed the outputs, and kept their names and the description."""
+    size = decoder.plan.params.model_input_size
+    outputs = model.sample_outputs(size)
+    try:
+        decoder(outputs, image_size=size)
+    except BoxDecodeError as error:
+        raise BoxDecodeError("decoder", f"it does not fit the model ({error}); {_STALE}") from None
+    if decoder.plan.params.score_activation == ScoreActivation.SIGMOID:
+        scores = [outputs[key] for key, roles in output_roles(decoder).items() if "scores" in roles]
+        # As logits, these would be objects everywhere in a black frame.
+        if scores and all(
+            one.dtype.kind == "f" and one.size and 0 <= one.min() <= one.max() <= 1 for one in scores
+        ):
+            reason = "it takes the scores as logits, but the model's are all from 0 to 1"
+            raise BoxDecodeError("decoder", f"{reason}; {_STALE}")
+
+
 def model_decoder(model: ModelFile, description: Description, options: Mapping[str, Any]) -> Decoder:
     """The outputs' dtypes and scales are the model's, and all else is the description's."""
     if not isinstance(description.ports, RuntimePorts):
@@ -46,6 +67,7 @@ def model_decoder(model: ModelFile, description: Description, options: Mapping[s
     )
     if model.fixed_size not in (None, decoder.model_size):
         raise checks.refusal("model_size", decoder.model_size, f"the model's input is {model.fixed_size}")
+    _check_fit(model, decoder)
     return decoder
 
 

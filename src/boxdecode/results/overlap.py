@@ -1,5 +1,7 @@
 """What two masks, or two turned boxes, have in common."""
 
+import numpy as np
+
 from boxdecode.checks import Array
 from boxdecode.results.mask_crops import MaskCrop
 
@@ -15,8 +17,8 @@ def shared_pixels(one: MaskCrop, other: MaskCrop) -> tuple[Array, Array]:
 def mask_iou(one: MaskCrop, other: MaskCrop) -> float:
     """1 for two empty masks."""
     ours, theirs = shared_pixels(one, other)
-    shared = int((ours & theirs).sum())
-    either = int(one.pixels.sum() + other.pixels.sum()) - shared
+    shared = int(np.count_nonzero(ours & theirs))
+    either = int(np.count_nonzero(one.pixels) + np.count_nonzero(other.pixels)) - shared
     return shared / either if either else 1
 
 

@@ -30,7 +30,7 @@ def run_ends(text: str, image_size: Size) -> Array:
 
 @dataclass(frozen=True)
 class StoredMasks:
-    """Each mask's `run_ends`, which become pixels only for the columns that it touches."""
+    """Each mask's `run_ends`, which become pixels only inside its own box."""
 
     ends: Sequence[Array]
     image_size: Size
@@ -40,15 +40,19 @@ class StoredMasks:
 
     def _crop(self, index: int) -> MaskCrop:
         ends, height = self.ends[index], self.image_size[1]
-        edges = ends[: len(ends) // 2 * 2]  # where the runs of ones start and stop
-        if not len(edges) or edges[0] == edges[-1]:
+        edges = ends[: len(ends) // 2 * 2].reshape(-1, 2)  # where the runs of ones start and stop
+        if not len(edges := edges[edges[:, 0] < edges[:, 1]]):
             return MaskCrop(0, 0, np.zeros((0, 0), bool))
-        left, right = int(edges[0]) // height, -(-int(edges[-1]) // height)
-        checks.within_byte_limit("mask", (right - left) * height, "one mask's crop", "use a smaller image")
-        lengths = np.diff([left * height, *edges, right * height])
-        pixels = (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(-1, height).T
-        top, bottom = pixels.any(axis=1).argmax(), height - pixels.any(axis=1)[::-1].argmax()
-        return MaskCrop(left, int(top), np.ascontiguousarray(pixels[top:bottom]))
+        columns, rows = np.divmod(edges - [0, 1], height)  # of each run's first and last pixel
+        wraps = (columns[:, 0] != columns[:, 1]).any()
+        top, bottom = (0, height) if wraps else (int(rows.min()), int(rows.max()) + 1)
+        left, tall = int(columns[0, 0]), bottom - top
+        size = (int(columns[-1, 1]) + 1 - left) * tall
+        checks.within_byte_limit("mask", size, "one mask's crop", "use a smaller image")
+        places = (columns - left) * tall + rows - top + [0, 1]
+        lengths = np.diff(np.concatenate([[0], places.ravel(), [size]]))
+        pixels = (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(-1, tall).T
+        return MaskCrop(left, top, np.ascontiguousarray(pixels))
 
     def cropper(self) -> Callable[[int], MaskCrop]:
         return self._crop
