@@ -29,7 +29,7 @@ TRAINED = {
     "yolo26n-seg_end2end": ("yolo26_v1", 10, {}),
     "yolov8n-seg_int8": ("yolo_dfl_v1", 10, {}),
     "yolov8n-obb-tuned": ("yolo_dfl_v1", 9, {}),
-    "yolox_nano": ("yolox_v1", 9, {}),
+    "yolox_nano": ("yolox_v1", 9, {"export": "yolox"}),
     "deimv2-femto": ("detr_v1", 2, {}),
     "retinaface_mnet025": ("retinaface_v1", 9, FACES | {"export": "retinaface"}),
     "yunet_s_dynamic": ("yunet_v1", 12, FACES | {"export": "yunet"}),
@@ -59,8 +59,8 @@ def assert_cut_is_alike(model, **options):
 
 
 def without_names(source):
-    model, numbers = onnx.load(source), {tensor.name: tensor.name for tensor in onnx.load(source).graph.input}
-    graph = model.graph
+    graph = (model := onnx.load(source)).graph
+    numbers = {tensor.name: tensor.name for tensor in graph.input}
     for node in graph.node:
         node.name = ""
         for names in (node.input, node.output):
@@ -71,28 +71,33 @@ def without_names(source):
     return "nameless.onnx"
 
 
-@pytest.mark.parametrize("is_reshaped", [False, True])
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize(
+    ("name", "is_reshaped"),
+    [*((name, True) for name in TRAINED), ("deimv2-femto", False), ("yunet_s_dynamic", False)],
+)
 def test_trained_models(name, is_reshaped):
+    """Any form is made from the proven reading of the raw heads, so a reshaped cut checks that too."""
     profile, outputs, options = TRAINED[name]
     model, form = shared_path(f"models/{name}.onnx"), {}
     if is_reshaped:
         form = {"axis_order": "channels_first" if "deim" in name else "channels_last"}
         form["scores"] = "logits" if "retinaface" in name else "probabilities"
-    done = bd.cut(model if is_reshaped else without_names(model), "heads.onnx", **form, **options)
+    done = bd.cut(without_names(model), "heads.onnx", **form, **options)
     assert (done.decoder.plan.params.profile, len(done.outputs)) == (profile, outputs)
+    assert done.decoder.fill == (0 if "yunet" in name else 114)
     assert done.proof.clear_rows >= 300 and done.proof.score < (1e-3 if "yunet" in name else 1e-5)
     assert done.proof.pixels < (8 if "int8" in name else 0.01)
     onnx.checker.check_model("heads.onnx")
 
     photo = shared_path("photos/junction-a.jpg" if "obb" in name else "photos/astronaut.png")
     detector, expected = bd.Detector("heads.onnx"), bd.Detector(model, **options)(photo)
-    assert_alike(detector(photo), expected, pixels=3 if "int8" in name else 0.01)
     tensors, transform = detector.outputs(photo)
+    found = detector.decoder(tensors, transform=transform)
+    assert_alike(found, expected, pixels=3 if "int8" in name else 0.01)
     assert [(one.name, one.shape) for one in done.outputs] == [
         (key, one.shape) for key, one in tensors.items()
     ]
-    assert_alike(bd.Decoder.load("heads.toml")(list(tensors.values()), transform=transform), detector(photo))
+    assert_alike(bd.Decoder.load("heads.toml")(list(tensors.values()), transform=transform), found)
     scores = [tensors[one.name] for one in done.outputs if "scores" in one.roles]
     assert all(one.min() >= 0 for one in scores) == (form.get("scores") == "probabilities")
     boxes = next(one for one in done.outputs if one.roles == ["boxes"])
@@ -110,6 +115,55 @@ def test_custom_yolov5_anchors_are_measured(per_cell, classes, form):
         bd.cut(model, "heads.onnx", **form)
     np.testing.assert_array_equal(bd.Decoder.from_onnx("heads.onnx").plan.params.anchors, anchors)
     np.testing.assert_array_equal(bd.Decoder.load("heads.toml").plan.params.anchors, anchors)
+
+
+def test_an_output_of_ones_own_form():
+    anchors = np.arange(24).reshape(3, 4, 2) * 5.5 + 3
+    rows = bd.Rows("cx cy w h objectness classes", iou=0.45, anchors_per_cell=[4])
+    done = bd.cut(
+        write_yolov5("model.onnx", anchors), "heads.onnx", export=bd.Export("four", [rows], "unit", fill=9)
+    )
+    np.testing.assert_array_equal(done.decoder.plan.params.anchors, anchors)
+    assert done.decoder.fill == 9
+
+
+def test_anchors_that_are_larger_than_the_input():
+    anchors = 4 * np.array(ANCHORS)
+    done = bd.cut(write_yolov5("model.onnx", anchors), "heads.onnx")
+    np.testing.assert_array_equal(done.decoder.plan.params.anchors, anchors)
+
+
+def test_weights_in_another_file():
+    model = onnx.load(write_anchor_free("model.onnx", bins=16))
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights", size_threshold=500)
+    assert_cut_is_alike("model.onnx")
+    Path("weights").unlink()
+    bd.Detector("heads.onnx")
+    lengths = [
+        one for tensor in model.graph.initializer for one in tensor.external_data if one.key == "length"
+    ]
+    lengths[0].value = str(2**31)
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    with refused("model", "the limit is"):
+        bd.cut("model.onnx", "new.onnx")
+
+
+@pytest.mark.parametrize("step", ["unlink", "replace"])
+def test_an_interrupt_leaves_no_decoder_of_another_model(step, monkeypatch):
+    model, original = write_anchor_free("model.onnx"), getattr(Path, step)
+    bd.cut(model, "heads.onnx")
+
+    def interrupted(path, *arguments, **keywords):
+        original(path, *arguments, **keywords)
+        monkeypatch.setattr(Path, step, original)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        bd.cut(model, "heads.onnx", confidence=0.4)
+    assert sorted(map(str, Path().iterdir())) == ["heads.onnx", "model.onnx"]
+    threshold = bd.Decoder.from_onnx("heads.onnx").plan.params.detection_threshold
+    assert threshold == (0.25 if step == "unlink" else 0.4)
 
 
 def test_batches_and_open_sizes():
@@ -193,6 +247,7 @@ def test_mistakes():
         ("model", "cut already", "heads.onnx", "new.onnx", {}),
         ("model", "cannot be read", "short.onnx", "new.onnx", {}),
         ("model", "cannot be read", "missing.onnx", "new.onnx", {}),
+        ("model", "only ONNX", "model.tflite", "new.onnx", {}),
         ("scores", "logits", model, "new.onnx", {"scores": "sigmoid"}),
         ("images", "list", model, "new.onnx", {"images": str(COFFEE)}),
         ("confidense", "confidence", model, "new.onnx", {"confidense": 0.5}),
@@ -284,11 +339,12 @@ def test_the_description_outlives_the_quantizer(form):
 
 def test_a_detector_takes_a_ready_decoder():
     model = shared_path("models/yolox_nano.onnx")
-    usual = bd.Detector(model)
+    usual = bd.Detector(model, export="yolox")
     by_position = bd.Decoder.from_outputs([*usual.outputs(COFFEE)[0].values()], (416, 416), export="yolox")
     by_position.save("listed.toml")
-    for decoder in (bd.Decoder.from_onnx(model), by_position, bd.Decoder.load("listed.toml"), "listed.toml"):
-        assert_alike(pickle.loads(pickle.dumps(bd.Detector(model, decoder=decoder)))(COFFEE), usual(COFFEE))
+    expected = usual(COFFEE)
+    for decoder in (usual.decoder, by_position, bd.Decoder.load("listed.toml"), "listed.toml"):
+        assert_alike(pickle.loads(pickle.dumps(bd.Detector(model, decoder=decoder)))(COFFEE), expected)
     with refused("confidence", "fixed"):
         bd.Detector(model, decoder=by_position, confidence=0.5)
     with refused("decoder", "(416, 416)"):

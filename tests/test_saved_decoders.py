@@ -18,6 +18,7 @@ from boxdecode.sources.descriptions import Description
 from boxdecode.sources.layout_files import DevicePorts
 from boxdecode.sources.model_files import ModelFile
 from tests.support.forms import MODEL, dense_forms, example, list_forms
+from tests.support.models import write_model
 from tests.support.scenarios import CASES, random_scenario
 from tests.support.shared import ROOT, capture, heads_of, shared_path
 from tests.support.small import plan_for, refused
@@ -146,6 +147,19 @@ def test_a_file_of_version_1_from_any_editor(tmp_path, encoding, newline):
         found = decoder(example_tensors(), image_size=MODEL)
         assert list(found.class_name) == ["cup", "dining table"]
         np.testing.assert_allclose(found.xyxy, example().found.xyxy, atol=1e-3)
+
+
+def test_the_fill_is_the_files_and_not_its_labels(tmp_path):
+    model = write_model(tmp_path / "model.onnx")
+    text = bd.Decoder.from_onnx(model).to_toml()
+    (path := tmp_path / "dark.toml").write_text(text.replace("fill = 114", "fill = 51"))
+    assert bd.Detector(model, decoder=path).input(np.zeros((8, 32), np.uint8))["images"].max() == np.float32(
+        0.2
+    )
+    assert bd.Decoder.load(path).to_toml() == path.read_text()
+    assert bd.Decoder.from_toml(text.replace('"ultralytics"', '"yunet"')).fill == 114
+    with refused("fill", "255"):
+        bd.Decoder.from_toml(text.replace("fill = 114", "fill = 256"))
 
 
 def test_loading_needs_no_runtime():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
@@ -13,6 +14,7 @@ import boxdecode as bd
 from boxdecode.results.detections import corners_of
 from boxdecode.results.overlap import mask_iou, polygon_iou
 from boxdecode.results.stored_masks import StoredMasks, run_ends
+from tests.support.decoding_graphs import write_anchor_free
 from tests.support.models import quantize, take_off_last_nodes, write_model
 from tests.support.shared import shared_path
 
@@ -209,7 +211,16 @@ def test_a_model_equals_its_saved_results(compare, command, name):
 
 
 def test_the_tensor_at_fault_is_named(compare, command):
-    model, photo = shared_path("models/yolov8n_384x640.onnx"), shared_path("photos/astronaut.png")
+    """This model sees colours, so photos without any calibrate it to negative logits."""
+    model, photo = write_anchor_free("model.onnx"), "photo.png"
+    uncut = onnx.load(model)
+    for tensor in uncut.graph.initializer:
+        if tensor.dims == [3, 3, 1, 1]:
+            tensor.raw_data = np.float32([[9, -9.5, 0], [0, 9, -9], [-9, 0, 8]]).tobytes()
+    onnx.save(uncut, model)
+    image = Image.new("RGB", (128, 128))
+    image.paste("red", (32, 32, 64, 64))
+    image.save(photo)
     done, feed = bd.cut(model, "heads.onnx"), bd.Detector(model).input
     assert compare(model, "heads.onnx", photo, "--max-box-drift", 1e-5, "--export", "ultralytics")["within"]
 
@@ -224,7 +235,7 @@ def test_the_tensor_at_fault_is_named(compare, command):
     assert report.count("(scores) is clipped: its scores cannot exceed 0.5") == 3
 
     quantize(model, "whole.onnx", [feed(photo)])
-    assert "output0" in compare(model, "whole.onnx", photo)["refusal"]
+    assert uncut.graph.output[0].name in compare(model, "whole.onnx", photo)["refusal"]
 
 
 def test_coarse_and_clipped_ports(compare):

@@ -39,10 +39,10 @@ def test_cut_says_why_it_writes_nothing(complaint):
 
 
 def test_run_and_inspect_take_a_saved_decoder(command, complaint):
-    model = shared_path("models/yolox_nano.onnx")
-    assert command("inspect", model, "--image", COFFEE, "--save-decoder", "saved.toml")[0] == 0
+    model, named = shared_path("models/yolox_nano.onnx"), ["--export", "yolox"]
+    assert command("inspect", model, "--image", COFFEE, *named, "--save-decoder", "saved.toml")[0] == 0
     Path("saved.toml").write_text(Path("saved.toml").read_text().replace('"yolox"', '"our own"'))
-    usual = command("run", model, COFFEE, "--confidence", 0.4)[1]
+    usual = command("run", model, COFFEE, *named, "--confidence", 0.4)[1]
     assert (
         "xyxy" in usual
         and command("run", model, COFFEE, "--confidence", 0.4, "--decoder", "saved.toml")[1] == usual

@@ -19,7 +19,7 @@ from boxdecode.decoder.holdings import output_roles
 from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import LOGITS, OPTIONS, STATEMENTS, checked_options
-from boxdecode.sources.files import check_targets, read_photo, replacing
+from boxdecode.sources.files import check_targets, read_photo, read_text, replacing
 from boxdecode.sources.model_files import DESCRIPTION_KEY, ModelFile
 
 _OF_THE_UNCUT_MODEL = (*STATEMENTS, "model_size", "export", "names", "roles", "quantization", "resize")
@@ -76,17 +76,26 @@ def _uncut_detector(
     return detector
 
 
-def _check_replaceable(target: Path, beside: Path, text: str) -> None:
+def _earlier_description(target: Path) -> str | None:
     """Only what an earlier cut wrote is replaced, since that can be made again."""
-    earlier = None
-    if target.is_file() and target.stat().st_size:
-        with suppress(BoxDecodeError):
-            earlier = ModelFile(target).description
-        if earlier is None:
-            raise BoxDecodeError(str(target), f"it exists, and is no cut model; {_MAKE_ROOM}")
-    if beside.exists() and beside.read_text("utf-8-sig", "replace") not in (text, earlier):
+    if not (target.is_file() and target.stat().st_size):
+        return None
+    with suppress(BoxDecodeError):
+        if description := ModelFile(target).description:
+            return description
+    raise BoxDecodeError(str(target), f"it exists, and is no cut model; {_MAKE_ROOM}")
+
+
+def _write(target: Path, model: bytes, beside: Path, text: str, earlier: str | None) -> None:
+    """However it is stopped, no decoder is left beside a model that it is not of."""
+    if beside.exists() and read_text(beside) not in (text, earlier):
         reason = "the decoder would replace it, and it was edited or is not from this cut"
         raise BoxDecodeError(str(beside), f"{reason}; {_MAKE_ROOM}")
+    with replacing(beside) as decoder_file, replacing(target) as model_file:
+        for file, content in [(decoder_file, text.encode()), (model_file, model)]:
+            file.write(content)
+            file.flush()
+        beside.resolve().unlink(missing_ok=True)  # The earlier model still holds its text.
 
 
 def cut(
@@ -123,6 +132,10 @@ def cut(
     source, target = checks.path("model", model), checks.path("out", out)
     if target.suffix.lower() != ".onnx":
         raise checks.refusal("out", str(out), "give a name that ends in .onnx")
+    if source.suffix.lower() == ".tflite":
+        raise checks.refusal(
+            "model", str(model), "only ONNX can be cut; give the file that it was converted from"
+        )
     photos = [checks.path("images", one) for one in checks.items("images", images, "a list of paths")]
     check_targets([target, beside := target.with_suffix(".toml")], [source, *photos])
     form = checked_options(options | {"scores": scores, "axis_order": axis_order})
@@ -131,7 +144,7 @@ def cut(
     from boxdecode.cutting.graphs import Graph, load_model
     from boxdecode.cutting.proving import proven_cut
 
-    stored, uncut = load_model(source), ModelFile(source)
+    earlier, stored, uncut = _earlier_description(target), load_model(source), ModelFile(source)
     if uncut.description is not None:
         raise BoxDecodeError("model", "it is cut already; for another form, cut the original again")
     options |= {"model_size": model_size}
@@ -144,11 +157,8 @@ def cut(
 
     text = described_decoder(proven.description.fed(detector.pixels), None, options).to_toml()
     decoder = Decoder.from_toml(text)
-    _check_replaceable(target, beside, text)
     proven.model.metadata_props.add(key=DESCRIPTION_KEY, value=text)
-    with replacing(beside) as decoder_file, replacing(target) as model_file:
-        decoder_file.write(text.encode())
-        model_file.write(proven.model.SerializeToString())
+    _write(target, proven.model.SerializeToString(), beside, text, earlier)
     roles, outputs = output_roles(decoder), []
     for output, tensor in zip(proven.model.graph.output, proven.tensors, strict=True):
         shape = tuple(axis.dim_value for axis in output.type.tensor_type.shape.dim)

@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo
 
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
@@ -46,9 +47,18 @@ def _unfused(node: Any) -> Iterator[Any]:
         yield node
 
 
+def _check_size(size: int) -> None:
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise ValueError(f"it has {size:,} bytes, and the limit is {onnx.checker.MAXIMUM_PROTOBUF:,}")
+
+
 def load_model(path: Path) -> Any:
+    """With any weights that lie in other files, since the cut model is one file."""
     try:
-        model = onnx.load(path, format="protobuf")
+        _check_size(size := path.stat().st_size)
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        _check_size(size + sum(ExternalDataInfo(one).length or 0 for one in model.graph.initializer))
+        onnx.load_external_data_for_model(model, str(path.parent))
         _keep(model.graph.node, (one for node in model.graph.node for one in _unfused(node)))
     except Exception as error:  # Protobuf's errors and ONNX's share no base class.
         raise BoxDecodeError("model", f"{path} cannot be read as an ONNX file: {error}") from error

@@ -131,4 +131,6 @@ def descriptions(original: Original) -> Iterator[Description]:
             except BoxDecodeError:
                 continue
             export = decoder.export if decoder.export in reading.exports else reading.export
-            yield Description(replace(params, quantization={}), ports, export, decoder.names)
+            yield Description(
+                replace(params, quantization={}), ports, export, decoder.names, fill=decoder.fill
+            )

@@ -23,6 +23,7 @@ _EVERY_ROW: dict[str, Any] = {"iou": None, "multi_label": False, "class_agnostic
 _LEAST_SELECTED = 1e-4  # Among lower scores, a selection goes by the rounding of the runtime's sigmoid.
 # Sixteen bins whose shares are rounded to 8 bits move a side by up to (0 + 1 + ... + 15) / 510 cells.
 _ROUNDED_CELLS = 0.25
+_LEAST_MARGIN = 512  # in pixels. A small model may keep anchors that are larger than its input.
 _HALF_FLOAT_SHARE = 1 / 256  # of the model's size: a half float's steps grow with a coordinate.
 
 
@@ -69,11 +70,11 @@ class Original:
         self.nms_ious = [float(str(limit.ravel()[0])) for limit in limits if limit is not None]
 
         width, height = size = decoder.plan.params.model_input_size
-        # With a margin all round, so that no difference is clipped away
-        self._frame = Transform((3 * width, 3 * height), offset=(-width, -height))
+        margin = max(*size, _LEAST_MARGIN)  # all round, so that no difference is clipped away
+        self._frame = Transform((width + 2 * margin, height + 2 * margin), offset=(-margin, -margin))
         self.slack = Slack()
         if any(head.dtype == np.float16 for head in heads.values()):
-            self.slack = Slack(pixels=_HALF_FLOAT_SHARE * max(*size, 512), score=2e-3, ties=0.05)
+            self.slack = Slack(pixels=_HALF_FLOAT_SHARE * margin, score=2e-3, ties=0.05)
         if self.is_rounded:
             stride = max(size[0] / head.shape[-1] for head in heads.values())
             self.slack = Slack(pixels=_ROUNDED_CELLS * stride)

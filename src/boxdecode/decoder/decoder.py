@@ -13,6 +13,7 @@ from boxdecode.decoder.pool import WorkerPool
 from boxdecode.decoder.second_stage import PROPOSALS, with_proposals, with_stand_in
 from boxdecode.enums import Profile
 from boxdecode.errors import BoxDecodeError
+from boxdecode.exports.catalog import published_fill
 from boxdecode.exports.matching.choose import Progress
 from boxdecode.exports.outputs import IGNORE, checked_outputs, checked_roles, keyed, output_field
 from boxdecode.exports.reading import Request
@@ -200,7 +201,9 @@ class Decoder:
     def _description(self) -> Description:
         from boxdecode.decoder.describing import describe
 
-        return describe(self._first_case(), self._options, self._keys, takes_lists=self._takes_lists)
+        return describe(
+            self._first_case(), self._options, self._keys, self.fill, takes_lists=self._takes_lists
+        )
 
     def __call__(
         self,
@@ -325,6 +328,11 @@ class Decoder:
     def pixels(self) -> Any:
         """The values and colour order that the model is fed, such as "unit" or "bgr"; None if unknown."""
         return pixels_of(self._first_case(), self._options.export) if self._fed is None else self._fed
+
+    @property
+    def fill(self) -> int:
+        """The level, 0 to 255, with which the model's images are padded, as `Preprocessor` takes it."""
+        return published_fill(self.export, self._options.export)
 
     def _first_case(self) -> Case:
         if self._first is None:

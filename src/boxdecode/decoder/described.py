@@ -89,6 +89,10 @@ class DescribedDecoder(Decoder):
     def pixels(self) -> Any:
         return self._described.pixels
 
+    @property
+    def fill(self) -> int:
+        return self._described.fill
+
     def _size(self, model_size: Size | None) -> Size:
         size: Size = self._options.model_size
         if model_size is not None and checks.size("model_size", model_size) != size:

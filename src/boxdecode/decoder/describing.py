@@ -15,7 +15,9 @@ from boxdecode.options import Key, Options
 from boxdecode.sources.descriptions import Description
 
 
-def describe(case: Case, options: Options, keys: Sequence[Key], *, takes_lists: bool) -> Description:
+def describe(
+    case: Case, options: Options, keys: Sequence[Key], fill: int, *, takes_lists: bool
+) -> Description:
     """It reads zeros once more, since only a contiguous tensor shows which indices a view takes."""
     setup, params = case.pool.setup, case.pool.plan.params
     zeros = {key: tensor and np.zeros(*tensor) for key, tensor in zip(keys, case.tensors, strict=True)}
@@ -27,5 +29,5 @@ def describe(case: Case, options: Options, keys: Sequence[Key], *, takes_lists: 
         mend = "first decode a frame with objects" + (f", or give {name}" if name != "outputs" else "")
         raise BoxDecodeError(name, f"the frames so far fit more than one reading; {mend}")
     ports = runtime_ports(request, readings[0], keys, takes_lists)
-    description = Description(params, ports, case.export, setup.names, setup.is_in_image_pixels)
+    description = Description(params, ports, case.export, setup.names, setup.is_in_image_pixels, fill=fill)
     return description.fed(pixels_of(case, options.export))

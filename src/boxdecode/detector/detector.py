@@ -11,7 +11,6 @@ from boxdecode.checks import Array, Size
 from boxdecode.decoder.decoder import Decoder
 from boxdecode.detector.feeding import decoder_of, usual_pixels
 from boxdecode.detector.tiles import tile_corners
-from boxdecode.exports.catalog import published_fill
 from boxdecode.images.pictures import as_pixels, checked_color_order
 from boxdecode.images.preprocessor import Preprocessor
 from boxdecode.options import Key, Keywords
@@ -98,7 +97,7 @@ class Detector:
             quantization=self._quantization,
             color_order="rgb",
             resize=str(params.resize),
-            fill=published_fill(self.decoder.export, self.decoder._options.export),
+            fill=self.decoder.fill,
             channels=model.channels,
         )
 

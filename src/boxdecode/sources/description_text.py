@@ -69,7 +69,7 @@ def as_toml(description: Description, plan: Plan, names: Mapping[int, str] | Non
         else {"inputs": port_tables(plan, ports.offsets)}
     )
     text = toml_text(
-        {"version": VERSION} | {key: getattr(description, key) for key in ("export", "pixels")},
+        {"version": VERSION} | {key: getattr(description, key) for key in ("export", "pixels", "fill")},
         _settings(plan) | {"image_pixels": description.image_pixels or None, "names": _names(plan, names)},
         {"heads": plan.params.heads} | tensors,
     )

@@ -11,6 +11,7 @@ from boxdecode.enums import Mode
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.declared_outputs import VARYING, Declared, RuntimePorts
 from boxdecode.exports.excerpts import Excerpt
+from boxdecode.exports.forms.form import Export
 from boxdecode.options import OPTIONS, id_or_name
 from boxdecode.params import Head, Params
 from boxdecode.planning.inputs import PORT_LIMIT
@@ -25,7 +26,7 @@ from boxdecode.transform import Transform
 VERSION = 1
 NONE = "none"  # TOML has no None.
 OUTPUT_DTYPES = (*DTYPES, *ID_DTYPES, "float64")
-_OWN_KEYS = ("version", "export", "names", "pixels", "image_pixels")
+_OWN_KEYS = ("version", "export", "names", "pixels", "fill", "image_pixels")
 _RUNTIME_KEYS = ("outputs", "outputs_in_order", "lists_by_class")
 _MOST_AXES = 8
 
@@ -40,6 +41,7 @@ class Description:
     names: Any = None
     image_pixels: bool = False
     pixels: Any = None
+    fill: int = Export.fill
 
     def fed(self, pixels: Any) -> Description:
         """With what the model is fed, if that is given."""
@@ -173,7 +175,10 @@ def parsed_description(name: str, text: Any, settings: Mapping[str, Any] | None 
     if not isinstance(export := document.get("export", Description.export), str):
         raise checks.refusal("export", export, "give text")
     image_pixels = checks.flag("image_pixels", document.get("image_pixels", False))
-    description = Description(params, ports, export, _checked_names(document.get("names")), image_pixels)
+    names, fill = _checked_names(document.get("names")), document.get("fill", Description.fill)
+    description = Description(
+        params, ports, export, names, image_pixels, fill=checks.whole("fill", fill, 0, 255)
+    )
     return description.fed(document.get("pixels"))
 
 
