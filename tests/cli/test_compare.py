@@ -81,6 +81,17 @@ def test_the_references_threshold_holds_for_both(compare):
     flags = [write_model("m.onnx"), "low.jsonl", "1.png", "--class-confidence"]
     assert counted(compare(*flags, "0=0.1")) == [0, 1, 2, 0]
     assert counted(compare(*flags, "0=0.18")) == [0, 1, 1, 1]
+    flags[1:] = save("two.jsonl", {"1.png": [thing(0), thing(0, label=1)]}), "1.png"
+    assert [compare(*flags, *more)["added"] for more in ([], ["--classes", 0])] == [2, 1]
+
+
+def test_what_a_device_has_garbled_is_a_loss(compare):
+    save("a.jsonl", {"1.png": [thing(0, keypoints=[[5, 5, 1]])]})
+    save("nan.jsonl", {"1.png": [thing(0, keypoints=[[5, 5, float("nan")]])]})
+    assert compare("a.jsonl", "nan.jsonl")["losses"]["keypoint_drift"]["value"] == 1
+    save("turned.jsonl", {"1.png": [thing(0, keypoints=[[5, 5, 1]], xyxy=[30, 40, 0, 0])]})
+    assert counted(compare("a.jsonl", "turned.jsonl")) == [0, 1, 1, 0]
+    assert compare("turned.jsonl", "turned.jsonl")["within"]
 
 
 def test_a_class_id_must_mean_one_thing(compare, complaint):
@@ -188,7 +199,8 @@ def test_nothing_passes_without_evidence(complaint, command):
     for text, words in [('[{"image_id": 1}]', "COCO"), ('{"image": "1.png", "descriptors": []}', "points")]:
         Path("b.jsonl").write_text(text)
         assert words in complaint("compare", good, "b.jsonl")
-    assert "0 to 1" in complaint("compare", good, good, "--max-missed", "nan")
+    for flag in ("--max-missed", "--confidence"):
+        assert "0 to 1" in complaint("compare", good, good, flag, "nan")
     assert "for a model" in complaint("compare", good, good, "--iou", 0.5)
     assert "needs the photos" in complaint("compare", good, good, "--draw", "pictures")
     assert "needs photos" in complaint("compare", write_model("m.onnx"), good)

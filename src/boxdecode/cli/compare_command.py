@@ -20,7 +20,7 @@ from boxdecode.comparing.tolerances import MEASURES
 from boxdecode.comparing.watching import TensorWatch
 from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
-from boxdecode.options import COCO, STATEMENTS, Key
+from boxdecode.options import COCO, STATEMENTS, Key, checked_options
 from boxdecode.params import Params
 from boxdecode.results.detections import Detections
 from boxdecode.results.names import frozen_names
@@ -50,7 +50,7 @@ class ModelSource:
 
     def bar(self, margin: float) -> Bar:
         params = self.detector.decoder.plan.params
-        return Bar(params.detection_threshold, params.class_confidence or {}, margin)
+        return Bar(params.detection_threshold, margin, params.class_confidence or {}, params.classes)
 
     def result(self, _name: Path, photo: Image.Image | None) -> tuple[Detections, Mapping[Key, Array]]:
         return self.detector.with_outputs(photo)
@@ -61,7 +61,7 @@ class SavedSource:
 
     def __init__(self, saved: SavedResults, names: Sequence[Path], options: Mapping[str, Any]) -> None:
         self.path, self._results = saved.path, saved.for_each(names)
-        self._confidence = options.get("confidence")
+        self._confidence = checked_options({"confidence": options.get("confidence")}).confidence
         if labels := options.get("names"):  # Saved results do not show which of COCO's numberings they have.
             own = frozen_names(None if labels == COCO else dict(enumerate(labels)))
             for found in self._results.values():
@@ -73,7 +73,7 @@ class SavedSource:
         least = min(
             (float(one.confidence.min(initial=usual)) for one in self._results.values()), default=usual
         )
-        return Bar(least if self._confidence is None else self._confidence, {}, margin)
+        return Bar(least if self._confidence is None else self._confidence, margin)
 
     def result(self, name: Path, photo: Image.Image | None) -> tuple[Detections, Mapping[Key, Array]]:
         found = self._results[name]

@@ -1,7 +1,7 @@
 """Pair the objects of two results for one image, and measure how far each pair has drifted."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,11 +15,12 @@ _ROWS_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Bar:
-    """The reference's least scores. They hold for both sides, so that no candidate can excuse itself."""
+    """What the reference keeps. It holds for both sides, so that no candidate can excuse itself."""
 
     threshold: float
-    by_class: Mapping[int, float]
     margin: float
+    by_class: Mapping[int, float] = field(default_factory=dict)
+    classes: Sequence[int] | None = None
 
     def _least(self, found: Detections) -> Array:
         scores = [self.by_class.get(label, self.threshold) for label in found.class_id.tolist()]
@@ -27,6 +28,8 @@ class Bar:
 
     def passing(self, found: Detections) -> Detections:
         is_kept = found.confidence >= self._least(found)
+        if self.classes is not None:
+            is_kept &= np.isin(found.class_id, self.classes)
         return found if is_kept.all() else found[is_kept]
 
     def sure(self, found: Detections) -> Array:
@@ -55,9 +58,9 @@ class Pairing:
 def _extents(found: Detections, is_oriented: bool) -> tuple[Array, Array, Array]:
     """Each object's outline or two corners, its upright hull, and its own area."""
     points = np.asarray(found.corners if is_oriented else found.xyxy.reshape(-1, 2, 2), float)
-    low, high = points.min(axis=1), points.max(axis=1)
-    sides = np.linalg.norm(np.diff(points[:, :3], axis=1), axis=2) if is_oriented else high - low
-    return points, np.hstack([low, high]), sides.prod(axis=1)
+    steps = np.diff(points[:, :3], axis=1)
+    sides = np.linalg.norm(steps, axis=2) if is_oriented else steps[:, 0].clip(0)  # A box may be inside out.
+    return points, np.hstack([points.min(axis=1), points.max(axis=1)]), sides.prod(axis=1)
 
 
 def _touching(ours: Array, theirs: Array) -> Iterator[tuple[Array, Array]]:
@@ -99,8 +102,8 @@ def _keypoint_drift(ours: Detections, theirs: Detections) -> Array:
     is_seen = ours.keypoints[..., 2] >= VISIBLE
     diagonals = np.linalg.norm(ours.xyxy[:, 2:] - ours.xyxy[:, :2], axis=1).clip(1)
     # A point that is not finite, or that the candidate has plainly lost, is as wrong as one can be.
-    is_lost = ours.keypoints[..., 2] - theirs.keypoints[..., 2] > VISIBLE
-    shares = np.where(is_lost, 1, np.fmin(distances / diagonals[:, None], 1))
+    is_kept = ours.keypoints[..., 2] - theirs.keypoints[..., 2] <= VISIBLE
+    shares = np.where(is_kept, np.fmin(distances / diagonals[:, None], 1), 1)
     has_any = is_seen.any(axis=1)
     drifts: Array = (shares * is_seen).sum(axis=1)[has_any] / is_seen.sum(axis=1)[has_any]
     return drifts

@@ -45,7 +45,8 @@ class Cut:
         decoder_path: its saved decoder, which the model's metadata holds too.
         decoder: that decoder.
         outputs: each one's `name`, `shape` and `roles`, and its `tensor` and `node` in the uncut model.
-        proof: how many `rows` were compared, and the greatest difference in `pixels` and in `score`.
+        proof: how many `rows` were compared, how many of them were `clear_rows` with an object, and the
+            greatest difference in `pixels` and in `score`.
     """
 
     path: Path
