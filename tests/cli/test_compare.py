@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from pycocotools import mask as coco_mask
@@ -13,6 +14,7 @@ import boxdecode as bd
 from boxdecode.results.detections import corners_of
 from boxdecode.results.overlap import mask_iou, polygon_iou
 from boxdecode.results.stored_masks import StoredMasks, run_ends
+from tests.support.decoding_graphs import write_anchor_free
 from tests.support.models import quantize, take_off_last_nodes, write_model
 from tests.support.shared import shared_path
 
@@ -67,6 +69,69 @@ def test_objects_are_matched_missed_and_added(compare, command):
     status, report, _ = command("compare", "a.jsonl", "b.jsonl")
     assert status == 1 and "5 matched, 1 missed, 2 added" in report and "photos/lost.png" in report
     assert report.endswith("Not within tolerance: missed, added\n")
+
+
+def test_the_references_threshold_holds_for_both(compare):
+    save("usual.jsonl", {"1.png": [thing(0)]})
+    save("low.jsonl", {"1.png": [thing(0), thing(100, 0.2), thing(200, 0.02)]})
+    assert counted(compare("usual.jsonl", "low.jsonl")) == [1, 0, 0, 0]
+    assert counted(compare("low.jsonl", "usual.jsonl")) == [1, 1, 0, 1]
+
+    Image.new("RGB", (400, 50)).save("1.png")
+    flags = [write_model("m.onnx"), "low.jsonl", "1.png", "--class-confidence"]
+    assert counted(compare(*flags, "0=0.1")) == [0, 1, 2, 0]
+    assert counted(compare(*flags, "0=0.18")) == [0, 1, 1, 1]
+    flags[1:] = save("two.jsonl", {"1.png": [thing(0), thing(0, label=1)]}), "1.png"
+    assert [compare(*flags, *more)["added"] for more in ([], ["--classes", 0])] == [2, 1]
+
+
+def test_what_a_device_has_garbled_is_a_loss(compare):
+    save("a.jsonl", {"1.png": [thing(0, keypoints=[[5, 5, 1]])]})
+    save("nan.jsonl", {"1.png": [thing(0, keypoints=[[5, 5, float("nan")]])]})
+    assert compare("a.jsonl", "nan.jsonl")["losses"]["keypoint_drift"]["value"] == 1
+    save("turned.jsonl", {"1.png": [thing(0, keypoints=[[5, 5, 1]], xyxy=[30, 40, 0, 0])]})
+    assert counted(compare("a.jsonl", "turned.jsonl")) == [0, 1, 1, 0]
+    assert compare("turned.jsonl", "turned.jsonl")["within"]
+
+
+def test_a_class_id_must_mean_one_thing(compare, complaint):
+    for name in ("cat", "Cat", "dog", "0"):
+        save(f"{name}-{name.islower()}.jsonl", {"1.png": [thing(0, class_name=name)]})
+    assert compare("cat-True.jsonl", "Cat-False.jsonl")["within"]
+    assert compare("cat-True.jsonl", "0-False.jsonl")["within"]
+    assert "'dog'" in complaint("compare", "cat-True.jsonl", "dog-True.jsonl")
+    Path("labels.txt").write_text("pet")
+    assert compare("cat-True.jsonl", "dog-True.jsonl", "--labels", "labels.txt")["within"]
+
+
+@pytest.mark.parametrize("is_oriented", [False, True])
+def test_a_crowd_is_paired_as_by_trying_every_pair(compare, is_oriented):
+    random, outlines = np.random.default_rng(0), []
+    for name in "ab":
+        boxes = random.uniform([0, 0, 15, 15, 0], [400, 50, 40, 40, 3 * is_oriented], (150, 5)).round(2)
+        outlines.append(corners := corners_of(boxes))
+        rows = [
+            thing(0, label=n % 2, xyxy=[*points.min(0).tolist(), *points.max(0).tolist()])
+            | ({"xywhr": box} if is_oriented else {})
+            for n, (box, points) in enumerate(zip(boxes.tolist(), corners, strict=True))
+        ]
+        save(f"{name}.jsonl", {"1.png": rows})
+    pairs = [(n, m) for n in range(150) for m in range(n % 2, 150, 2)]
+    ious, kept = {pair: polygon_iou(outlines[0][pair[0]], outlines[1][pair[1]]) for pair in pairs}, []
+    for n, m in sorted(pairs, key=ious.get, reverse=True):
+        if ious[n, m] >= 0.3 and all(n != row and m != other for row, other in kept):
+            kept.append((n, m))
+    comparison = compare("a.jsonl", "b.jsonl", "--match-iou", 0.3)
+    assert 50 < comparison["matched"] == len(kept) < 150
+    drift = comparison["losses"]["box_drift"]["value"]
+    assert drift == pytest.approx(1 - np.mean([ious[pair] for pair in kept]), abs=1e-5)
+
+
+def test_photos_of_one_name_go_by_their_folders(compare, complaint):
+    images = {f"{n}/0.png": [thing(40 * n)] for n in range(3)}
+    save("a.jsonl", images), save("b.jsonl", images, folder="/data")
+    assert counted(compare("a.jsonl", "b.jsonl")) == [3, 0, 0, 0]
+    assert "lists 3 images" in complaint("compare", save("c.jsonl", {"9/0.png": []}), "b.jsonl")
 
 
 def encoded(pixels):
@@ -131,7 +196,11 @@ def test_nothing_passes_without_evidence(complaint, command):
     assert "came before" in complaint("compare", good, "b.jsonl")
     Path("b.jsonl").write_text(Path(good).read_text().replace("400", "200"))
     assert "(200, 50)" in complaint("compare", good, "b.jsonl")
-    assert "0 to 1" in complaint("compare", good, good, "--max-missed", "nan")
+    for text, words in [('[{"image_id": 1}]', "COCO"), ('{"image": "1.png", "descriptors": []}', "points")]:
+        Path("b.jsonl").write_text(text)
+        assert words in complaint("compare", good, "b.jsonl")
+    for flag in ("--max-missed", "--confidence"):
+        assert "0 to 1" in complaint("compare", good, good, flag, "nan")
     assert "for a model" in complaint("compare", good, good, "--iou", 0.5)
     assert "needs the photos" in complaint("compare", good, good, "--draw", "pictures")
     assert "needs photos" in complaint("compare", write_model("m.onnx"), good)
@@ -154,7 +223,16 @@ def test_a_model_equals_its_saved_results(compare, command, name):
 
 
 def test_the_tensor_at_fault_is_named(compare, command):
-    model, photo = shared_path("models/yolov8n_384x640.onnx"), shared_path("photos/astronaut.png")
+    """This model sees colours, so photos without any calibrate it to negative logits."""
+    model, photo = write_anchor_free("model.onnx"), "photo.png"
+    uncut = onnx.load(model)
+    for tensor in uncut.graph.initializer:
+        if tensor.dims == [3, 3, 1, 1]:
+            tensor.raw_data = np.float32([[9, -9.5, 0], [0, 9, -9], [-9, 0, 8]]).tobytes()
+    onnx.save(uncut, model)
+    image = Image.new("RGB", (128, 128))
+    image.paste("red", (32, 32, 64, 64))
+    image.save(photo)
     done, feed = bd.cut(model, "heads.onnx"), bd.Detector(model).input
     assert compare(model, "heads.onnx", photo, "--max-box-drift", 1e-5, "--export", "ultralytics")["within"]
 
@@ -169,7 +247,7 @@ def test_the_tensor_at_fault_is_named(compare, command):
     assert report.count("(scores) is clipped: its scores cannot exceed 0.5") == 3
 
     quantize(model, "whole.onnx", [feed(photo)])
-    assert "output0" in compare(model, "whole.onnx", photo)["refusal"]
+    assert uncut.graph.output[0].name in compare(model, "whole.onnx", photo)["refusal"]
 
 
 def test_coarse_and_clipped_ports(compare):

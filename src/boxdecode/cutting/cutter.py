@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,10 +19,11 @@ from boxdecode.decoder.holdings import output_roles
 from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import LOGITS, OPTIONS, STATEMENTS, checked_options
-from boxdecode.sources.files import check_targets, read_photo, replacing
+from boxdecode.sources.files import check_targets, read_photo, read_text, replacing
 from boxdecode.sources.model_files import DESCRIPTION_KEY, ModelFile
 
 _OF_THE_UNCUT_MODEL = (*STATEMENTS, "model_size", "export", "names", "roles", "quantization", "resize")
+_MAKE_ROOM = "remove it, or choose another name for the cut model"
 
 
 class CutOutput(NamedTuple):
@@ -43,7 +45,8 @@ class Cut:
         decoder_path: its saved decoder, which the model's metadata holds too.
         decoder: that decoder.
         outputs: each one's `name`, `shape` and `roles`, and its `tensor` and `node` in the uncut model.
-        proof: how many `rows` were compared, and the greatest difference in `pixels` and in `score`.
+        proof: how many `rows` were compared, how many of them were `clear_rows` with an object, and the
+            greatest difference in `pixels` and in `score`.
     """
 
     path: Path
@@ -74,6 +77,28 @@ def _uncut_detector(
     return detector
 
 
+def _earlier_description(target: Path) -> str | None:
+    """Only what an earlier cut wrote is replaced, since that can be made again."""
+    if not (target.is_file() and target.stat().st_size):
+        return None
+    with suppress(BoxDecodeError):
+        if description := ModelFile(target).description:
+            return description
+    raise BoxDecodeError(str(target), f"it exists, and is no cut model; {_MAKE_ROOM}")
+
+
+def _write(target: Path, model: bytes, beside: Path, text: str, earlier: str | None) -> None:
+    """However it is stopped, no decoder is left beside a model that it is not of."""
+    if beside.exists() and read_text(beside) not in (text, earlier):
+        reason = "the decoder would replace it, and it was edited or is not from this cut"
+        raise BoxDecodeError(str(beside), f"{reason}; {_MAKE_ROOM}")
+    with replacing(beside) as decoder_file, replacing(target) as model_file:
+        for file, content in [(decoder_file, text.encode()), (model_file, model)]:
+            file.write(content)
+            file.flush()
+        beside.resolve().unlink(missing_ok=True)  # The earlier model still holds its text.
+
+
 def cut(
     model: str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -90,12 +115,16 @@ def cut(
     Args:
         model: the path of the ONNX file.
         out: the path of the cut model. Its saved decoder goes beside it, with the ending `.toml`.
+            They replace no files but an earlier cut's, and no saved decoder that was edited.
         scores: "logits", or "probabilities" to end the scores with their sigmoid.
         axis_order: the heads' "channels_first" or "channels_last". By default it is the graph's.
         images: paths of photos to prove the cut on as well. It needs none.
         pixels: what the model is fed, as for `Detector`.
         model_size: the input's (width, height), if the model leaves it open. The cut model has that one size.
         options: those of `Decoder`. What to keep is saved, and the others speak of the uncut model.
+
+    Returns:
+        A `Cut`. Its `outputs` are heads of (1, C, H, W) or (1, H, W, C), or a DETR's lists of queries.
 
     Example:
         done = bd.cut("yolo11n.onnx", "heads.onnx", axis_order="channels_last")
@@ -104,6 +133,10 @@ def cut(
     source, target = checks.path("model", model), checks.path("out", out)
     if target.suffix.lower() != ".onnx":
         raise checks.refusal("out", str(out), "give a name that ends in .onnx")
+    if source.suffix.lower() == ".tflite":
+        raise checks.refusal(
+            "model", str(model), "only ONNX can be cut; give the file that it was converted from"
+        )
     photos = [checks.path("images", one) for one in checks.items("images", images, "a list of paths")]
     check_targets([target, beside := target.with_suffix(".toml")], [source, *photos])
     form = checked_options(options | {"scores": scores, "axis_order": axis_order})
@@ -112,7 +145,7 @@ def cut(
     from boxdecode.cutting.graphs import Graph, load_model
     from boxdecode.cutting.proving import proven_cut
 
-    stored, uncut = load_model(source), ModelFile(source)
+    earlier, stored, uncut = _earlier_description(target), load_model(source), ModelFile(source)
     if uncut.description is not None:
         raise BoxDecodeError("model", "it is cut already; for another form, cut the original again")
     options |= {"model_size": model_size}
@@ -126,9 +159,7 @@ def cut(
     text = described_decoder(proven.description.fed(detector.pixels), None, options).to_toml()
     decoder = Decoder.from_toml(text)
     proven.model.metadata_props.add(key=DESCRIPTION_KEY, value=text)
-    with replacing(beside) as decoder_file, replacing(target) as model_file:
-        decoder_file.write(text.encode())
-        model_file.write(proven.model.SerializeToString())
+    _write(target, proven.model.SerializeToString(), beside, text, earlier)
     roles, outputs = output_roles(decoder), []
     for output, tensor in zip(proven.model.graph.output, proven.tensors, strict=True):
         shape = tuple(axis.dim_value for axis in output.type.tensor_type.shape.dim)
