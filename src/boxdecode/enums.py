@@ -63,3 +63,4 @@ class Resize(StrEnum):
     TOP_LEFT = "top_left"  # aspect kept, padded right and below
     PAD = "pad"  # the same, but never enlarged
     STRETCH = "stretch"
+    WARP = "warp"  # MediaPipe's letterbox: nothing is rounded, and samples lie on pixels' corners

@@ -62,6 +62,7 @@ KERNELS = {
     **dict.fromkeys(["list_matches", "join_matches"], Kernel("matches", is_entry=True)),
     **dict.fromkeys(["copy_photo", "draw_strokes", "draw_mask"], Kernel("pen", is_entry=True)),
     "prepare": Kernel("preparing", is_entry=True),
+    "warp": Kernel("warping", is_entry=True),
 }
 
 

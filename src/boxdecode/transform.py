@@ -43,12 +43,15 @@ class Transform:
         resize = checks.choice("resize", resize, Resize)
         gain = min(model[0] / image[0], model[1] / image[1])
         gain = min(gain, 1) if resize == Resize.PAD else gain
-        content = max(1, round(image[0] * gain)), max(1, round(image[1] * gain))
-        offset = 0, 0
+        content: tuple[float, float] = max(1, round(image[0] * gain)), max(1, round(image[1] * gain))
+        offset: tuple[float, float] = 0, 0
         if resize == Resize.STRETCH:
             content = model
         elif resize == Resize.LETTERBOX:
             offset = (model[0] - content[0]) // 2, (model[1] - content[1]) // 2
+        elif resize == Resize.WARP:
+            content = image[0] * gain, image[1] * gain
+            offset = (model[0] - content[0]) / 2, (model[1] - content[1]) / 2
         fitted = object.__new__(cls)  # By way of a scale, the content's size would not stay whole.
         vars(fitted).update(image_size=image, content_size=content, offset=offset)
         return fitted

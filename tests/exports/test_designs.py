@@ -233,7 +233,7 @@ def test_the_lifecycle_names_what_does_not_fit():
     [
         ("yunet_s_dynamic.onnx", "yunet-s", 0.02),
         ("retinaface_mnet025.onnx", "retinaface-mnet025", 0.1),
-        ("face_detection_short_range.tflite", "blazeface-short", 20),  # MediaPipe samples its own way.
+        ("face_detection_short_range.tflite", "blazeface-short", 0.02),
     ],
 )
 @pytest.mark.parametrize("photo", ["astronaut", "mosaic"])
@@ -241,10 +241,10 @@ def test_a_detector_feeds_what_the_publisher_does(model, name, pixels, photo):
     frame = Published(f"{name}__{photo}")
     detector = bd.Detector(shared_path(f"models/{model}"), model_size=frame.size, **frame.options)
     found = detector(shared_path(f"photos/{photo}.png"))
-    assert frame.is_the_answer(found, pixels=pixels, score=1e-4 if pixels < 1 else 0.03)
+    assert frame.is_the_answer(found, pixels=pixels, score=1e-4)
 
 
-@pytest.mark.parametrize("name", [one for one in ONE_OF_EACH if not one.startswith(("scrfd", "blazeface"))])
+@pytest.mark.parametrize("name", [one for one in ONE_OF_EACH if not one.startswith("scrfd")])
 def test_the_command(name, tmp_path, capsys):
     frame = Published(name)
     settings = {key: frame.options[key] for key in ("export", "anchors") if key in frame.options}

@@ -55,9 +55,8 @@ class Published:
         }
         if "1mb" in name:
             self.options["anchors"] = saved["min_sizes"].tolist()
-        # SCRFD and MediaPipe round their resizes in ways of their own.
         self.call = {"image_size": self.image_size}
-        if self.export in ("scrfd", "blazeface"):
+        if self.export == "scrfd":  # It maps both axes back by the heights' ratio.
             self.call = {"transform": bd.Transform(self.image_size, saved["scale"], saved["offset"])}
 
     def decoder(self, outputs=None, **changes):

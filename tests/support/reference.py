@@ -294,9 +294,11 @@ def to_image(params, point):
 def way_back(params):
     image, model = np.array(params.original_image_size), np.array(params.model_input_size)
     usual = dict.fromkeys(["ssd_v1", "detr_v1", "darknet_v1", "efficientdet_v1", *EIGHT_BINS], "stretch")
-    usual |= {"scrfd_v1": "top_left", "yunet_v1": "pad", "retinaface_v1": "pad"}
+    usual |= {"scrfd_v1": "top_left", "yunet_v1": "pad", "retinaface_v1": "pad", "blazeface_v1": "warp"}
     resize = params.resize or usual.get(params.profile, "letterbox")
     gain = min(*model / image, 1 if resize == "pad" else np.inf)
+    if resize == "warp":
+        return (model - image * gain) / 2, image / (image * gain)
     content = model if resize == "stretch" else np.maximum(1, np.rint(image * gain))
     pad = (model - content) // 2 if resize == "letterbox" else 0
     return pad, image / content

@@ -71,4 +71,6 @@ RETINAFACE = _Face(
     iou=0.4,
     options=("anchors",),
 )
-BLAZEFACE = _Face(Design(_blazeface, Recipe((), "prior_offsets", blends=True), _ONE_SCORE, 6), iou=0.3)
+BLAZEFACE = _Face(
+    Design(_blazeface, Recipe((), "prior_offsets", blends=True), _ONE_SCORE, 6), resize=Resize.WARP, iou=0.3
+)

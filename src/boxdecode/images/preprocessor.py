@@ -38,7 +38,7 @@ class Preprocessor:
             uint8 without quantization. It is refused if the quantization leaves it fewer than 192 codes.
         quantization: the (scale, zero_point) of an int8 or uint8 input.
         color_order: "rgb" or "bgr": the order of the arrays that you give. Paths and Pillow images need none.
-        resize: "letterbox", "top_left" or "stretch".
+        resize: "letterbox", "top_left", "pad", "stretch", or MediaPipe's "warp".
         fill: the level of the padding, 0 to 255.
         channels: 3, or 1 for a model that takes grey.
 
@@ -138,8 +138,11 @@ class Preprocessor:
             job = self._idle.pop()
         except IndexError:
             job = self._new_job()
-        is_swapped, place = int(is_bgr != self._levels.is_bgr), (*transform.offset, *transform.content_size)
-        load_kernel("prepare")(ctypes.addressof(job), id(pixels), id(out), is_swapped, *place)
+        given = ctypes.addressof(job), id(pixels), id(out), int(is_bgr != self._levels.is_bgr)
+        if self._resize == Resize.WARP:
+            load_kernel("warp")(*given)
+        else:
+            load_kernel("prepare")(*given, *transform.offset, *transform.content_size)
         self._idle.append(job)
         return out, transform
 

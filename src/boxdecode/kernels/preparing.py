@@ -113,7 +113,7 @@ def _encode(job: Resizing, levels: Span[U8], run: int, target: Span[U8]) -> None
 
 
 @kernel
-def _write_row(job: Resizing, y: int, is_swapped: int, tensor: Span[U8]) -> None:
+def write_row(job: Resizing, y: int, is_swapped: int, tensor: Span[U8]) -> None:
     planes, merged, width = job.planes, job.merged, job.width
     second = job.pitch if job.image_channels == 3 else 0
     first, step = (2 * second, -second) if is_swapped else (0, second)
@@ -173,7 +173,7 @@ def _pad_rows(job: Resizing, start: int, end: int, tensor: Span[U8]) -> None:
     fill_bytes(job.planes, 0, len(job.planes), job.fill)
     fill_bytes(job.merged, 0, len(job.merged), job.fill)
     if start < end:
-        _write_row(job, start, 0, tensor)
+        write_row(job, start, 0, tensor)
     runs = job.channels if job.is_planar else 1
     size = job.width * job.itemsize * (1 if job.is_planar else 3)
     for run in range(runs):
@@ -182,7 +182,7 @@ def _pad_rows(job: Resizing, start: int, end: int, tensor: Span[U8]) -> None:
 
 
 @fused
-def _describe(job: Resizing, image: int) -> bool:
+def describe_image(job: Resizing, image: int) -> bool:
     """Returns whether its channels run backwards in memory. They are read forwards all the same."""
     is_colour = rank(image) == 3 and length(image, 2) > 1
     step = stride(image, 2) if is_colour else 0
@@ -198,7 +198,7 @@ def prepare(
 ) -> None:
     """`image` and `out` are the ids of arrays. The image becomes `columns` by `rows` at `left`, `top`."""
     tensor = array_bytes(out, job.width * job.height * job.channels * job.itemsize)
-    is_swapped ^= _describe(job, image)
+    is_swapped ^= describe_image(job, image)
     _pad_rows(job, 0, top, tensor)
     pitch, last = job.pitch, length(image, 0) - 1
     content = part(job.planes, left, 3 * pitch - left)
@@ -239,5 +239,5 @@ def prepare(
                 else:
                     blend_rows(part(above, at, pitch), part(below, at, pitch), near, far, levels, columns)
                 store(levels, columns, splat(job.fill, ROW_LANES))  # The last block ran into the padding.
-        _write_row(job, top + y, is_swapped, tensor)
+        write_row(job, top + y, is_swapped, tensor)
     _pad_rows(job, top + rows, job.height, tensor)
