@@ -31,7 +31,7 @@ TRAINED = {
     "yolov8n-obb-tuned": ("yolo_dfl_v1", 9, {}),
     "yolox_nano": ("yolox_v1", 9, {}),
     "deimv2-femto": ("detr_v1", 2, {}),
-    "retinaface_mnet025": ("retinaface_v1", 9, FACES | {"export": "retinaface"}),
+    "retinaface_mnet025": ("retinaface_v1", 9, FACES | {"export": "retinaface", "anchors": "retinaface"}),
     "yunet_s_dynamic": ("yunet_v1", 12, FACES | {"export": "yunet"}),
 }
 

@@ -48,8 +48,21 @@ def noise(rng):
     return lambda *shape: rng.integers(0, 256, shape, np.uint8)
 
 
+def warped(image, size, fill):
+    """OpenCV 4's warp, whose samples lie on 32nds of a pixel."""
+    canvas = np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3)) - np.float64(fill)
+    step = max(np.divide(image.shape[1::-1], size))
+    for length in size[::-1]:
+        places = np.rint(((np.arange(length) - length / 2) * step + len(canvas) / 2) * 32) / 32
+        weights = (1 - abs(places[:, None] - np.arange(len(canvas)))).clip(0)
+        canvas = np.tensordot(weights, canvas, 1).swapaxes(0, 1)
+    return np.ascontiguousarray(canvas + fill + 0.5, np.uint8)
+
+
 def plain_canvas(image, size, resize="letterbox", fill=114):
     transform = bd.Transform.fit(image.shape[1::-1], size, resize)
+    if resize == "warp":
+        return warped(image, size, fill), transform
     (left, top), (width, height) = transform.offset, transform.content_size
     canvas = np.full((size[1], size[0], 3), fill, np.uint8)
     content = cv2.resize(np.array(image, order="C"), (width, height)).reshape(height, width, -1)

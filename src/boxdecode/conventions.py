@@ -51,6 +51,8 @@ PUBLISHED_ANCHORS = {
 }
 PUBLISHED_ANCHORS |= {"yolov3": PUBLISHED_ANCHORS["yolov5"], "yolov4": PUBLISHED_ANCHORS["yolov7"]}
 PUBLISHED_SCALES_XY = {"yolov3": (1.0,), "yolov4": (1.2, 1.1, 1.05)}  # Darknet's, finest level first
+PUBLISHED_SIDES = {"retinaface": ((16, 32), (64, 128), (256, 512))}  # of square priors
+ANCHORS_BY_NAME = PUBLISHED_ANCHORS | PUBLISHED_SIDES
 _MOST_LEVELS = 8
 
 
@@ -61,10 +63,10 @@ def _is_number(value: Any) -> bool:
 def checked_anchors(field: str, value: Any) -> Any:
     """An array of pairs; or for square priors, tuples of their sides. Darknet's names say more, and stay."""
     if isinstance(value, str):
-        name = checks.choice(field, value, PUBLISHED_ANCHORS)
+        name = checks.choice(field, value, ANCHORS_BY_NAME)
         if name in PUBLISHED_SCALES_XY:
             return name
-        value = PUBLISHED_ANCHORS[name]
+        value = ANCHORS_BY_NAME[name]
     what = "(width, height) pairs by level, or for RetinaFace the sides by level"
     levels = [checks.items(field, level, what) for level in checks.items(field, value, what)]
     if 0 < len(levels) <= _MOST_LEVELS and all(level and _is_number(level[0]) for level in levels):

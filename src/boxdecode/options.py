@@ -108,7 +108,7 @@ _CLASS_CONFIDENCE = Option("One class's own least score.", _class_confidence, sy
 _MASK_THRESHOLD = Option("The probability above which a pixel is masked.  [default: 0.5]", _mask_threshold)
 _POSE_CLASSES = Option("Only these classes have keypoints.", _classes, syntax="CLASS,CLASS")
 _BOX_FORMAT = _stated("What a box's numbers are: cxcywh, xyxy, ...", checked_box_format, syntax="NAME")
-_ANCHORS = _stated("yolov3, v4, v5 or v7; or sizes by level.", checked_anchors, syntax="NAME|NPY")
+_ANCHORS = _stated("Sizes by level; or yolov5, retinaface, ...", checked_anchors, syntax="NAME|JSON|NPY")
 _ANCHOR_SCALE = _stated("EfficientDet's: 3 or 4.", partial(checks.number, least=0.1, most=100))
 _SCALE_XY = _stated("Darknet's scale_x_y, finest level first.", checked_scale_xy, syntax="NUMBER,NUMBER")
 

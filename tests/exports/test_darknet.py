@@ -87,3 +87,15 @@ def test_joined_heads_of_as_many_channels_are_refused():
     for outputs, _ in dense_forms(example()).values():
         with pytest.raises(bd.BoxDecodeError):
             detect(outputs, export="darknet", anchors="yolov3")
+
+
+def test_anchors_in_the_cfgs_order_or_in_cells_are_refused():
+    heads, anchors = darknet_heads(np.random.default_rng(0), (128, 128)), np.array(ANCHORS["yolov5_v1"])
+    mistakes = {
+        "finest level first": anchors[::-1],
+        "not cells": anchors / np.reshape([8, 16, 32], (3, 1, 1)),
+        "pairs by level": anchors.reshape(3, 6),
+    }
+    for words, wrong in mistakes.items():
+        with refused("anchors", words):
+            detect(heads, (128, 128), export="darknet", anchors=wrong)

@@ -1,6 +1,7 @@
 """Faces, EfficientDet, NanoDet and PicoDet give their publishers' answers, by every way in."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -30,8 +31,8 @@ def assert_same(found, expected, atol=0):
 def as_grids(frame):
     """Each list as (1, rows, columns, channels) for each of its levels."""
     design = FAMILIES[f"{frame.export}_v1"].prepare
-    settings = frame.decoder().plan.params
-    variant = design.variants(frame.size, settings)[frame.size == (192, 192)]
+    sizing = design.option and design.option.value(frame.size, frame.decoder().plan.params)
+    variant = design.variants(frame.size, sizing)[frame.size == (192, 192)]
     grids = []
     for output in frame.outputs:
         rows = output.reshape(-1, output.shape[-1])
@@ -131,19 +132,38 @@ def test_they_take_no_other_familys_tensors(model):
 
 
 @pytest.mark.parametrize("photo", ["astronaut", "mosaic"])
-def test_wrong_prior_sizes_are_refused(photo):
+def test_prior_sizes_must_be_stated_and_wrong_ones_are_refused(photo):
     small, usual = Published(f"retinaface-1mb__{photo}"), Published(f"retinaface-mnet025__{photo}")
-    for export in ("retinaface", None):
+    for frame, export in product((small, usual), ("retinaface", None)):
         with refused("anchors", "min_sizes"):
-            small.decode(export=export, anchors=None)
+            frame.decode(export=export, anchors=None)
+    with refused("anchors", "min_sizes"):
+        usual.decoder([0 * one for one in usual.outputs], anchors=None)
+    with refused("anchors", "min_sizes"):
+        small.decode(anchors="retinaface")
+    assert usual.is_the_answer(usual.decode(anchors="retinaface"))
     with refused("anchors", "min_sizes"):
         usual.decode(anchors=small.options["anchors"])
-    for anchors in ("yolov5", "yolov4", [[16, 0]], [[]], [16, 32], [["a"]]):
+    for anchors in ("yolov5", "yolov4"):
+        with refused("anchors", "min_sizes"):
+            usual.decode(anchors=anchors)
+    for anchors in ([[16, 0]], [[]], [16, 32], [["a"]]):
         with refused("anchors"):
             usual.decode(anchors=anchors)
 
 
-def test_levels_may_differ_in_their_number_of_priors():
+def test_retinafaces_background_has_no_name():
+    with refused("names", "one for each class"):
+        Published(MOSAIC).decode(names=["background", "face"])
+
+
+def test_blazefaces_boxes_are_in_pixels():
+    frame = Published("blazeface-short__mosaic")
+    with refused("outputs[0]", "smaller than a pixel"):
+        frame.decode([frame.outputs[0] / 128, frame.outputs[1]])
+
+
+def test_levels_may_differ_in_their_number_of_priors(tmp_path, capsys):
     sides = [[10, 16, 24], [32, 48], [64, 96], [128, 192, 256]]
     outputs = [np.zeros((1, 192 + 32 + 8 + 3, width), np.float32) for width in (4, 2, 10)]
     outputs[1][0] = 1, 0
@@ -151,6 +171,9 @@ def test_levels_may_differ_in_their_number_of_priors():
     decoder = bd.Decoder.from_outputs(outputs, (64, 64), export="retinaface", anchors=sides)
     for one in (decoder, bd.Decoder.from_toml(decoder.to_toml())):
         assert one(outputs, image_size=(64, 64)).xyxy.tolist() == [[0, 0, 48, 48]]
+    np.savez(path := tmp_path / "frame.npz", *outputs, model_size=(64, 64), image_size=(64, 64))
+    assert main(["decode", str(path), "--export", "retinaface", "--anchors", str(sides), "--json"]) == 0
+    assert from_json(capsys.readouterr().out).xyxy.tolist() == [[0, 0, 48, 48]]
 
 
 @pytest.mark.parametrize(
@@ -242,6 +265,11 @@ def test_a_detector_feeds_what_the_publisher_does(model, name, pixels, photo):
     detector = bd.Detector(shared_path(f"models/{model}"), model_size=frame.size, **frame.options)
     found = detector(shared_path(f"photos/{photo}.png"))
     assert frame.is_the_answer(found, pixels=pixels, score=1e-4)
+
+
+def test_a_detector_says_what_a_file_does_not_show():
+    with refused("export", "may be those of yunet, but the sample does not prove it; name the export"):
+        bd.Detector(shared_path("models/yunet_s_dynamic.onnx"), model_size=(320, 320))
 
 
 @pytest.mark.parametrize("name", [one for one in ONE_OF_EACH if not one.startswith("scrfd")])

@@ -84,7 +84,7 @@ def test_advice_leads_to_the_right_answer(name):
 
 def test_without_a_name_what_shows_nothing_is_refused():
     for outputs in ([0 * FUSED], [0 * head for head in FRAME.heads.values()]):
-        with refused("export", "prove no reading"):
+        with refused("export", "does not prove it"):
             bd.Decoder.from_outputs(outputs, MODEL)
 
 

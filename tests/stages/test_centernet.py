@@ -53,6 +53,12 @@ def test_values_tell_like_tensors_apart(classes, is_blank):
     assert len(expected)
 
 
+@pytest.mark.parametrize("side", [256, 1024])
+def test_distances_show_a_wrong_model_size(side):
+    with refused("model_size", "at a stride of"):
+        detect(forms_of("coffee")[2]["ref"], (side, side), export="centernet")
+
+
 def test_distances_in_other_units_are_refused():
     frame, size, _ = forms_of("astronaut")
     for factor in (1 / 4, 1 / 512, 16, -1):

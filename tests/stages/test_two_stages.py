@@ -53,6 +53,11 @@ def test_one_rpn_serves_every_input_size():
         decoder(first_stage(other), model_size=(768, 1088), image_size=size)
 
 
+def test_an_rpns_size_includes_its_padding():
+    with refused("model_size", "with its padding"):
+        detect(first_stage(scene_of("c")[0]), (382, 544), export="rpn")
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_proposals_in_any_storage(dtype, layout):
@@ -188,6 +193,10 @@ def test_mistakes_with_a_second_stage():
         decode(outputs, proposals=corners[1:])
     with refused("outputs[0]", "before the softmax"):
         bd.Decoder.from_outputs([plain.softmax(outputs[0]), outputs[1]], (544, 544), export="roi_heads")
+    with refused("outputs[2]", "not in the model's pixels"):
+        decode(outputs, proposals=corners / 544)
+    with refused("outputs[2]", "not x1, y1, x2, y2"):
+        decode(outputs, proposals=np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]))
     with refused("proposals", "leave them out"):
         heads = first_stage(frame)
         bd.Decoder.from_outputs(heads, (544, 544), export="rpn")(heads, proposals=corners, image_size=(9, 9))
@@ -227,6 +236,8 @@ def test_mistakes_with_masks():
             found.with_roi_masks(wrong)
     with refused("quantization"):
         found.with_roi_masks(encode(logits, "int8")[0])
+    with refused("mask_logits", "smaller masks"):
+        found.with_roi_masks(np.broadcast_to(np.float32(-2), (len(found), 3, 5000, 5000)))
     with refused("axis_order"):
         found.with_roi_masks(logits[..., :3, :3])
     with refused("scores", "probabilities"):

@@ -53,7 +53,7 @@ class Published:
             "confidence": float(self.thresholds["ref"]),
             "max_detections": capacity,
         }
-        if "1mb" in name:
+        if self.export == "retinaface":
             self.options["anchors"] = saved["min_sizes"].tolist()
         self.call = {"image_size": self.image_size}
         if self.export == "scrfd":  # It maps both axes back by the heights' ratio.

@@ -117,7 +117,8 @@ def prior_size(params, level, anchor, step):
         base, root = 2 ** (anchor // 3 / 3), math.sqrt((1, 2, 0.5)[anchor % 3])
         return params.anchor_scale * step * (base * root, base / root)
     if params.profile == "retinaface_v1":
-        return [(params.anchors or [(16, 32), (64, 128), (256, 512)])[level][anchor]] * 2
+        sides = [(16, 32), (64, 128), (256, 512)] if params.anchors == "retinaface" else params.anchors
+        return [sides[level][anchor]] * 2
     return (1, 1) if params.profile == "blazeface_v1" else step
 
 

@@ -155,8 +155,8 @@ def _own_priors(rng, profile, levels):
     if profile == "darknet_v1":
         anchors, scales = rng.integers(4, 90, (levels, 3, 2)), rng.choice([1, 1.05, 1.2, 2], levels)
         return {"anchors": anchors.tolist(), "scale_xy": scales.tolist()}
-    if profile == "retinaface_v1" and rng.random() < 0.5:
-        return {"anchors": [(10, 20), (32, 64), (128, 256)]}
+    if profile == "retinaface_v1":
+        return {"anchors": [(10, 20), (32, 64), (128, 256)] if rng.random() < 0.5 else "retinaface"}
     return {"anchor_scale": rng.choice([3, 4])} if profile == "efficientdet_v1" else {}
 
 

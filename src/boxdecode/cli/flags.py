@@ -1,5 +1,6 @@
 """The flags that several commands share. Most are made from the decoder's options, and become those."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -8,7 +9,7 @@ from typing import Any
 
 import click
 
-from boxdecode.conventions import PIXELS, PUBLISHED_ANCHORS
+from boxdecode.conventions import ANCHORS_BY_NAME, PIXELS
 from boxdecode.declaring import Option
 from boxdecode.options import COCO, OPTIONS, id_or_name
 
@@ -46,6 +47,13 @@ def _labels(text: str) -> Any:
     return text if text == COCO and not Path(text).is_file() else FILE.convert(text, None, None)
 
 
+def _anchors(text: str) -> Any:
+    """Levels that differ in length fit in no NPY file."""
+    if text.startswith("["):
+        return json.loads(text)
+    return text if text in ANCHORS_BY_NAME else FILE.convert(text, None, None)
+
+
 _SYNTAXES: dict[str, Any] = {
     "NAME": str,
     "WxH": size,
@@ -55,7 +63,7 @@ _SYNTAXES: dict[str, Any] = {
     "CLASS=SCORE": _class_confidence,
     "FILE|coco": _labels,
     "NPY": FILE,
-    "NAME|NPY": lambda text: text if text in PUBLISHED_ANCHORS else FILE.convert(text, None, None),
+    "NAME|JSON|NPY": _anchors,
     "TENSOR=ROLE": _assignment,
     "TENSOR=SCALE,ZERO": _quantization,
 }

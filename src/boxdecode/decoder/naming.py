@@ -46,7 +46,11 @@ def _checked_names(names: Any, plan: Plan, export: str | None) -> Names:
     count = plan.params.num_classes
     if names == COCO:
         return _coco_names(plan, count if shows_classes(plan.params) else _COCO_COUNTS.get(export or ""))
-    end, most = max(names) + 1, count + (plan.recipe.background == count)
+    # RetinaFace's background is read last, but its users would list it first.
+    has_background_last = (
+        plan.recipe.background == count and plan.recipe.levels[0].channels["scores"].step > 0
+    )
+    end, most = max(names) + 1, count + has_background_last
     is_short_list = isinstance(names, ListedNames) and end < count
     if shows_classes(plan.params) and (end > most or is_short_list):
         raise BoxDecodeError("names", f"got {end} names for {count} classes; give one for each class")

@@ -1,7 +1,6 @@
 """NanoDet-Plus and PicoDet: distances as 8 bins a side, from a cell's corner or from its centre."""
 
 from dataclasses import replace
-from typing import Any
 
 from boxdecode.checks import Size
 from boxdecode.enums import Resize, ScoreActivation
@@ -9,7 +8,7 @@ from boxdecode.families.recipe import Family, Recipe
 from boxdecode.families.tiers import Design, Tiers, square_tiers
 
 
-def _tiers(size: Size, _settings: Any) -> list[Tiers]:
+def _tiers(size: Size, _sizing: None) -> list[Tiers]:
     return [square_tiers(size, {stride: [stride] for stride in (8, 16, 32, 64)})]
 
 

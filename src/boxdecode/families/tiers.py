@@ -8,6 +8,7 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array, Size
+from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import Level, Recipe, Roles, share_channels
 from boxdecode.params import Params
 from boxdecode.tensors.port import Channels
@@ -59,24 +60,42 @@ def anchors_per_cell(tiers: Tiers, grid: tuple[int, int]) -> int:
     return int(sorted(grid) == [1, sum(tier.anchor_count for tier in tiers)])
 
 
+class PriorOption(NamedTuple):
+    """The option that sizes a family's priors, which no shape shows."""
+
+    name: str
+    stand_in: Any  # for trying a sample before the option is stated
+    mend: str
+    published: Mapping[Size, Any] = {}  # for the sizes that only one model has
+
+    def value(self, model_size: Size, settings: Any) -> Any:
+        """None if it must be stated and is not, or if what is stated is of another family's kind."""
+        stated = getattr(settings, self.name)
+        value = self.published.get(model_size) if stated is None else stated
+        return value if isinstance(value, type(self.stand_in)) else None
+
+    def doubt(self, model_size: Size, settings: Any) -> BoxDecodeError | None:
+        if self.value(model_size, settings) is not None:
+            return None
+        return BoxDecodeError(
+            self.name, f"models with these shapes differ in their priors' sizes; {self.mend}"
+        )
+
+
 @dataclass(frozen=True)
 class Design:
     """Priors and a coder. It is a family's `prepare`, and tells `TieredHeads` what to look for."""
 
-    # Each variant's priors, from the model's size and the `Params` or the decoder's options
-    variants: Callable[[Size, Any], Sequence[Tiers]]
+    variants: Callable[[Size, Any], Sequence[Tiers]]  # from the model's size and the value of its option
     coder: Recipe  # with no levels as yet
     # Each anchor's channels, in a combined port's order. None is one for each class.
     widths: Mapping[str, int | None] = field(default_factory=lambda: {"boxes": 4, "scores": None})
     keypoints: int = 0  # as published. Each is an x and a y.
-    # What it takes for its own options where they are left open. None means that they must be stated.
-    usual: Callable[[Size], Mapping[str, Any]] = lambda _model_size: {}
+    option: PriorOption | None = None
 
-    def _fitting(self, params: Params, heads: Sequence[Roles]) -> list[Tiers]:
-        grids, variants = (
-            [head["boxes"].port.grid for head in heads],
-            self.variants(params.model_input_size, params),
-        )
+    def _fitting(self, params: Params, heads: Sequence[Roles], sizing: Any) -> list[Tiers]:
+        grids = [head["boxes"].port.grid for head in heads]
+        variants = self.variants(params.model_input_size, sizing)
         shared = [by_head(tiers, len(heads)) for tiers in variants]
         fitting = [
             shares for shares in shared if shares and all(map(anchors_per_cell, shares, grids, strict=False))
@@ -110,19 +129,15 @@ class Design:
             raise checks.refusal(
                 "num_classes", params.num_classes, f"{params.profile} has one class, so give 1"
             )
-        usual = self.usual(params.model_input_size)
-        for name, value in usual.items():
-            if value is None and getattr(params, name) is None:
-                raise checks.refusal(name, None, unstated(name, params.model_input_size))
-        shares = self._fitting(params, heads)
+        option, size = self.option, params.model_input_size
+        if doubt := option and option.doubt(size, params):
+            raise doubt
+        sizing = option and option.value(size, params)
+        shares = self._fitting(params, heads, sizing)
         needed = _PRIOR_BYTES * sum(tier.anchor_count for tiers in shares for tier in tiers)
         checks.within_byte_limit("inputs", needed, "the priors", "use smaller grids")
         levels = [self._level(params, *pair) for pair in zip(heads, shares, strict=True)]
-        return replace(self.coder, levels=levels, taken=usual)
-
-
-def unstated(name: str, model_size: Size) -> str:
-    return f"no one {name} is published for a model of {model_size}, and shapes do not show it; give its own"
+        return replace(self.coder, levels=levels, taken={option.name: sizing} if option else {})
 
 
 def _backwards(channels: Channels) -> Channels:

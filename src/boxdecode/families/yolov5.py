@@ -13,7 +13,7 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import Family, Level, Recipe, Roles, grid_strides, share_channels
 from boxdecode.params import Params
 
-DARKNET_DOUBT = "shapes do not show them; give those of the model's cfg by level, or yolov3 or yolov4"
+DARKNET_DOUBT = "shapes do not show them; give the cfg's (width, height) pairs by level, or yolov3 or yolov4"
 
 
 def _anchor_sizes(anchors: Any, levels: int) -> checks.Array:

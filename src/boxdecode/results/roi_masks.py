@@ -74,6 +74,8 @@ def own_planes(
     labels = class_id if planes.shape[1] != 1 else np.zeros_like(class_id)
     if len(labels) and not 0 <= labels.min() <= labels.max() < planes.shape[1]:
         raise checks.refusal(_FIELD, array.shape, "a detection's class has no plane in it")
+    needed = 4 * len(labels) * (planes.shape[2] + 2) ** 2
+    checks.within_byte_limit(_FIELD, needed, "the masks", "give fewer detections, or smaller masks")
     return dequantize(
         planes[np.arange(len(labels)), labels], checked_quantization("quantization", quantization, dtype)
     )

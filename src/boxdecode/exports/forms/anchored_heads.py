@@ -60,6 +60,15 @@ def _columns(head: Part, per_cell: int, classes: int) -> Columns:
     return {"box": anchors.cut(0, 4), "objectness": anchors.cut(4, 5), "classes": anchors.cut(5, 5 + classes)}
 
 
+def _misstated(sizes: Array, strides: Sequence[int]) -> BoxDecodeError | None:
+    """A cfg's first [yolo] section is often the coarsest, and ports of Darknet keep anchors in cells."""
+    if sizes[0].mean() > sizes[-1].mean():
+        return BoxDecodeError("anchors", "the first level's are the larger; give the finest level first")
+    if sizes.max() < strides[-1] / 2:
+        return BoxDecodeError("anchors", f"the largest is only {sizes.max():g}; give pixels, not cells")
+    return None
+
+
 @dataclass(frozen=True)
 class AnchoredHeads(Form):
     """YOLOv5's raw heads, with several anchors a cell."""
@@ -71,7 +80,7 @@ class AnchoredHeads(Form):
         return "one tensor of 3 x (5 + classes) channels for each level of model_size"
 
     def _stated_sizes(self, request: Request) -> Array | None:
-        """None also for anchors of another family's kind, which no reading will then agree with."""
+        """None also for anchors of another family's kind, which are then refused."""
         anchors = request.options.anchors
         if self.version == "darknet" and isinstance(anchors, str):
             return np.array(PUBLISHED_ANCHORS[anchors], np.float32)
@@ -122,7 +131,8 @@ class AnchoredHeads(Form):
         profile = Profile.YOLOV7_V1 if is_v7 else Profile.YOLOV5_V1
         own: dict[str, Any] = {"anchors": sizes}
         if self.version == "darknet":
-            anchors = sizes if stated is None else request.options.anchors
+            anchors = sizes if request.options.anchors is None else request.options.anchors
+            doubt = doubt or _misstated(sizes, strides)
             own = {"anchors": anchors, "scale_xy": darknet_settings(anchors, request.options.scale_xy)[1]}
             profile = Profile.DARKNET_V1
         fields = ("box", "classes", "coefficients")

@@ -100,7 +100,7 @@ class RegionRows(Form):
             filled = padding.take(request.arrays)
             assert filled
             taken = [one and replace(one, array=filled[0][one.index]) for one in request.given]
-            named = {"box": deltas, "classes": logits, "proposals": proposals}
+            named = {"proposals": proposals, "box": deltas, "classes": logits}  # A case watches the first.
             own = {word: replace(one, array=filled[0][one.index]) for word, one in named.items()}
             yield Reading(
                 Profile.ROI_HEADS_V1,

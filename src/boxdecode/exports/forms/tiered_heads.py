@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, permutations
+from typing import Any
 
 from boxdecode.enums import Profile, ScoreActivation, Task
 from boxdecode.errors import BoxDecodeError
@@ -11,9 +12,9 @@ from boxdecode.exports.forms.columns import Words, cut_up, may_hold
 from boxdecode.exports.forms.form import Form
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_grid, as_rows, twins
-from boxdecode.exports.reading import Choices, Columns, Kind, Reading, Request
+from boxdecode.exports.reading import Columns, Kind, Reading, Request
 from boxdecode.families import FAMILIES
-from boxdecode.families.tiers import Design, Tiers, anchors_per_cell, by_head, unstated
+from boxdecode.families.tiers import Design, Tiers, anchors_per_cell, by_head
 from boxdecode.options import AXIS_ORDERS, LOGITS
 
 _ROLES = {"offsets": "boxes", "distances": "boxes", "classes": "scores", "objectness": "extra"}
@@ -67,16 +68,19 @@ class TieredHeads(Form):
 
     @property
     def expects(self) -> str:
-        return f"({self.tensors}) for the priors of model_size, by level or in one list"
+        sizing = " and anchors" * ("anchors" in FAMILIES[self.profile].options)
+        return f"({self.tensors}) for the priors of model_size{sizing}, by level or in one list"
+
+    def _sizing(self, request: Request) -> Any:
+        """A stand-in serves until the doubt is raised."""
+        option = self._design.option
+        return option and (option.value(request.model_size, request.options) or option.stand_in)
 
     def read(self, request: Request) -> Iterator[Reading]:
         heads, left = divmod(len(request.outputs), len(self._declared))
         if left:
             return
-        try:
-            variants = self._design.variants(request.model_size, request.options)
-        except BoxDecodeError:  # The anchors that are stated are of another family's kind.
-            variants = self._design.variants(request.model_size, request.options.but(anchors=None))
+        variants = self._design.variants(request.model_size, self._sizing(request))
         for shares in filter(None, (by_head(tiers, heads) for tiers in variants)):
             for axis_order in AXIS_ORDERS:
                 yield from self._read_heads(request, shares, axis_order)
@@ -114,16 +118,8 @@ class TieredHeads(Form):
                 # Classes and objectness are multiplied, so either may stand for the other.
                 if one is not other and words not in (("classes",), ("objectness",)):
                     return twins(one, other)
-        for name, value in self._design.usual(request.model_size).items():
-            if value is None and getattr(request.options, name) is None:
-                return BoxDecodeError(name, unstated(name, request.model_size))
-        return None
-
-    def _own_options(self, request: Request) -> Choices:
-        """What is stated, or else what is usual. If nothing is, 4 stands in until the doubt is raised."""
-        usual = {name: value or 4.0 for name, value in self._design.usual(request.model_size).items()}
-        stated = {name: getattr(request.options, name) for name in usual}
-        return usual | {name: one for name, one in stated.items() if isinstance(one, tuple | float)}
+        option = self._design.option
+        return option.doubt(request.model_size, request.options) if option else None
 
     def _readings(
         self,
@@ -144,15 +140,18 @@ class TieredHeads(Form):
         choices = {"task": Task.DETECTION, "num_classes": classes, "axis_order": axis_order}
         if "keypoints" in levels[0]:
             choices |= {"task": Task.POSE, "keypoints": levels[0]["keypoints"].channels // 2}
+        if option := self._design.option:
+            stated = getattr(request.options, option.name)
+            choices[option.name] = self._sizing(request) if stated is None else stated
         for kind in request.score_kinds(self.scores):
             is_softmax = kind == LOGITS and self._design.coder.background
             yield Reading(
                 self.profile,
                 Kind.HEADS,
                 levels,
-                choices | self._own_options(request) | {"scores": kind},
+                choices | {"scores": kind},
                 self.params | ({"score_activation": ScoreActivation.SOFTMAX} if is_softmax else {}),
                 ports=heads,
                 doubt=self._doubt(request, orders),
-                needs_objects=request.options.anchors is None and "anchors" in FAMILIES[self.profile].options,
+                needs_objects="anchors" in choices,
             )

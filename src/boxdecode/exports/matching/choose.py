@@ -71,11 +71,10 @@ def _check_proof(request: Request, best: Sequence[Verdict]) -> None:
         if verdict.proof != Proof.NONE and request.options.box_format:
             return
         is_list = verdict.reading.kind in (Kind.SELECTION, Kind.QUERIES)
-        lack = (
-            "no values show whether a list has x or y first" if is_list else "these values prove no reading"
-        )
+        lack = "no values show whether a list has x or y first" if is_list else "the sample does not prove it"
         fits = ", ".join(dict.fromkeys(name for verdict in best for name in verdict.reading.exports))
-        refusal = BoxDecodeError("export", f"the outputs may be those of {fits}, but {lack}; name the export")
+        mend = "name the export that the model is, with export= or --export"
+        refusal = BoxDecodeError("export", f"the outputs may be those of {fits}, but {lack}; {mend}")
         found = None if is_list or verdict.is_blank else advice(request, Proof.SHOWN)
         raise found.added_to(refusal) if found else refusal
     if verdict.reading.profile == Profile.DARKNET_V1:  # YOLOv5's wider reach makes any such heads converge.

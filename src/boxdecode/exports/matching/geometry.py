@@ -122,6 +122,8 @@ def _boxes_are_boxes(trial: Trial) -> Objections:
     is_valid = sizes >= 0 if trial.reading.kind == Kind.SELECTION else sizes > 0
     if _share(is_valid) < (0.5 if len(counted) < ENOUGH else 0.8):
         yield trial.field("box"), "read so, many of its boxes have no width or height"
+    if trial.reading.kind == Kind.HEADS and len(counted) >= _FEW and sizes.max() < 1 and trial.is_a_networks:
+        yield trial.field("box"), "read so, all its boxes are smaller than a pixel"
     is_centred = box_terms(trial.reading.choices.get("box_format") or "") == CENTRE_AND_SIZE
     are_many = trial.reading.kind != Kind.HEADS and len(distinct(centres[:500], axis=0)) >= ENOUGH
     if is_centred and are_many and _share(sizes >= centres) > 0.98:

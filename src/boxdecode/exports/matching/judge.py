@@ -32,7 +32,7 @@ def judge(request: Request, reading: Reading) -> Verdict:
             passed += 1
     except BoxDecodeError as refusal:  # It cannot even be planned.
         return Verdict(reading, refusal, passed)
-    if trial.is_blank:
+    if trial.is_blank or trial.lacks_proposals:
         return Verdict(reading, is_blank=True)
     proof, sees_objects = bench.finding(trial)
     return Verdict(reading, proof=proof, sees_objects=sees_objects)

@@ -13,7 +13,7 @@ from boxdecode.exports.matching.trial import LEADERS, Trial
 from boxdecode.families.superpoint import NO_POINT
 from boxdecode.samples import ENOUGH, median, quantile
 
-_PUBLISHED_DESCRIPTOR = 256
+_PUBLISHED_DESCRIPTOR, _PUBLISHED_STRIDE = 256, 4  # SuperPoint's, and CenterNet's
 _LEAST_SLOPE = 0.35  # in strides. Real objects give 0.75 or more, and distances in cells 0.25 or less.
 _WILDEST_DELTA = 30  # three times its proposal's size
 
@@ -35,8 +35,18 @@ def _deltas_refine_proposals(trial: Trial) -> Objections:
     corners, deltas = trial.values("proposals"), trial.values("box")
     if len(corners) and (corners[:, 2:] < corners[:, :2]).any(axis=1).mean() > 0.2:
         yield trial.field("proposals"), "it is read as the proposals, but its rows are not x1, y1, x2, y2"
+    if 0 < corners.max(initial=0) <= numbers.SURELY_NORMALIZED:
+        yield trial.field("proposals"), "it is read as the proposals, but they are not in the model's pixels"
     if len(deltas) and quantile(np.abs(deltas).ravel(), 0.9) > _WILDEST_DELTA:
         yield trial.field("box"), "it is read as deltas on the proposals, but they are far too large"
+
+
+def _anchors_cover_the_model(trial: Trial) -> Objections:
+    """A stride is rounded down, so a size just short of the padded one would draw all anchors inwards."""
+    finest, size = trial.decoded.plan.recipe.levels[0], trial.request.model_size
+    if trial.is_a_networks and (np.multiply(finest.strides, np.add(finest.grid[::-1], 1)) <= size).any():
+        reason = f"got {size}, which is no multiple of the finest grid, {finest.grid[::-1]}"
+        yield "model_size", f"{reason}; give the size of the input with its padding"
 
 
 def _peaks_have_boxes(trial: Trial) -> Objections:
@@ -71,8 +81,12 @@ def _distances_are_pixels(trial: Trial) -> Objections:
         change = trial.all_values(after) - trial.all_values(before)
         slopes.append((change[:, axis] - change[:, axis + 2]) / 4 / stride)
     are_specks = median(decoded.sizes[: len(leaders)].max(axis=1)) < 2 * stride
-    if quantile(np.concatenate(slopes), 0.75) < _LEAST_SLOPE and (decoded.objects >= 3 or are_specks):
+    slope = quantile(np.concatenate(slopes), 0.75)
+    if slope < _LEAST_SLOPE and (decoded.objects >= 3 or are_specks):
         yield trial.field("box"), "read as distances in pixels, neighbouring cells do not agree on a box"
+    if stride != _PUBLISHED_STRIDE and decoded.objects >= 3 and not 2 / 3 < slope < 3 / 2:
+        reason = f"at a stride of {stride:g}, neighbouring cells do not agree on a box"
+        yield "model_size", f"{reason}; give the (width, height) that the model was fed"
 
 
 def _peaks_finding(trial: Trial) -> tuple[Proof, bool]:
@@ -98,7 +112,8 @@ _OF_LOGITS = (*numbers.RULES_OF_STORAGE, _logits_are_logits)
 # No values show how an RPN selects, or a second stage's weights.
 BENCHES: dict[str, Bench] = {
     Profile.RPN_V1: Bench(
-        USUAL.rules, lambda trial: (min(geometry.proof(trial), Proof.LIKELY), trial.decoded.objects > 0)
+        (*USUAL.rules, _anchors_cover_the_model),
+        lambda trial: (min(geometry.proof(trial), Proof.LIKELY), trial.decoded.objects > 0),
     ),
     Profile.ROI_HEADS_V1: Bench((*_OF_LOGITS, _deltas_refine_proposals), lambda _trial: (Proof.LIKELY, True)),
     Profile.CENTERNET_V1: Bench((*numbers.RULES, _peaks_have_boxes, _distances_are_pixels), _peaks_finding),

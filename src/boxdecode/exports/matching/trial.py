@@ -150,6 +150,11 @@ class Trial:
             return not self.values("box").any()
         return all(part.output.is_constant or self._is_made(part) for part in self.reading.parts)
 
+    @property
+    def lacks_proposals(self) -> bool:
+        """A second stage's sample needs none, and then the first call's are still to be judged."""
+        return "proposals" in self.reading.levels[0] and not self.values("proposals").any()
+
     def _is_made(self, part: Part) -> bool:
         return part.output.index >= len(self.request.given)
 
