@@ -1,49 +1,17 @@
 """After a KeyboardInterrupt at any point of a call, later calls are right and are not refused."""
 
 import itertools
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import boxdecode as bd
+from tests.support.interrupts import before_each_instruction, is_interrupted
 from tests.support.small import one_cell, plan_for, refused
 
 MODEL, WIDE, TALL = (64, 64), (640, 200), (90, 300)
 TENSORS = one_cell((8, 8), 4, 4, [1, 1, 1, 1])
-
-
-def before_each_instruction(hook, call):
-    """CPython handles signals before some instructions only. Which ones depends on its version."""
-
-    def trace(frame, event, _):
-        frame.f_trace_opcodes = True
-        if event == "opcode":
-            hook()
-        return trace
-
-    previous = sys.gettrace()
-    sys._getframe().f_trace_opcodes = True  # Python reports none unless some frame asked beforehand.
-    sys.settrace(trace)
-    try:
-        call()
-    finally:
-        sys.settrace(previous)
-
-
-def is_interrupted(call, point):
-    steps = itertools.count()
-
-    def interrupt():
-        if next(steps) == point:
-            raise KeyboardInterrupt
-
-    try:
-        before_each_instruction(interrupt, call)
-    except KeyboardInterrupt:
-        return True
-    return False
 
 
 def decoder_boxes():

@@ -29,10 +29,15 @@ def distinct(values: Any, axis: int | None = None) -> Array:
     return found
 
 
+def _dot(one: Array, other: Array) -> float:
+    """Not by BLAS, whose threads take milliseconds to meet on a busy machine."""
+    return float(np.einsum("i,i", one, other))
+
+
 def correlation(one: Array, other: Array) -> float:
     """0 if either is constant, or short."""
     if len(one) < ENOUGH:
         return 0
     one, other = one - one.mean(dtype=float), other - other.mean(dtype=float)
-    spread = np.sqrt((one @ one) * (other @ other))
-    return float(one @ other / spread) if spread > 0 else 0
+    spread = np.sqrt(_dot(one, one) * _dot(other, other))
+    return float(_dot(one, other) / spread) if spread > 0 else 0

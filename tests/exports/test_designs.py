@@ -108,6 +108,7 @@ def test_scores_before_their_activation(name):
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
+@pytest.mark.usefixtures("advice_tried_once")
 def test_no_other_name_takes_them_and_no_name_gives_no_other_answer(name):
     frame = Published(name)
     for export in EXPORTS.keys() - {frame.export}:
@@ -124,6 +125,7 @@ def test_no_other_name_takes_them_and_no_name_gives_no_other_answer(name):
     "model",
     ["yolov8n", "yolo26n", "yolo11n-pose", "yolov5n", "yolov6-lite-s", "yolox-nano", "detr-resnet-50"],
 )
+@pytest.mark.usefixtures("advice_tried_once")
 def test_they_take_no_other_familys_tensors(model):
     frame = capture(f"{model}__bus")
     for export in {name.split("-")[0] for name in ONE_OF_EACH}:

@@ -54,6 +54,7 @@ def selection():
 
 
 @pytest.mark.parametrize("name", STRANGERS)
+@pytest.mark.usefixtures("advice_tried_once")
 def test_other_families_are_refused_under_every_name(name):
     saved = np.load(shared_path(f"families/{name}.npz"))
     outputs = [

@@ -11,21 +11,10 @@ from PIL import Image
 import boxdecode as bd
 from boxdecode.cli import main
 from tests.stages import plain
+from tests.stages.frames import FRAMES, outputs_of
 from tests.support.models import write_model
 from tests.support.shared import capture, heads_of, shared_path
 from tests.support.small import detect
-
-FRAMES = {
-    "rpn": ("maskrcnn-tuned__scene-c", r"(objectness|deltas)\d"),
-    "roi_heads": ("maskrcnn-tuned__scene-c", "class_logits|box_deltas|ref_proposals"),
-    "centernet": ("centernet-mbv3__coffee", r"out\d"),
-    "superpoint": ("superpoint__coffee", r"out\d"),
-}
-
-
-def outputs_of(export):
-    frame, size = plain.saved(FRAMES[export][0])
-    return {name: array for name, array in frame.items() if re.fullmatch(FRAMES[export][1], name)}, size
 
 
 def printed_scores(capsys):
@@ -110,6 +99,7 @@ def strangers():
         yield f"{export} {name}", list(outputs.values()), size
 
 
+@pytest.mark.usefixtures("advice_tried_once")
 def test_no_other_familys_tensors_are_taken():
     for name, outputs, size in strangers():
         for export in FRAMES.keys() - {re.split("[- ]|__", name)[0]} if outputs else ():
