@@ -117,7 +117,8 @@ def prior_size(params, level, anchor, step):
         base, root = 2 ** (anchor // 3 / 3), math.sqrt((1, 2, 0.5)[anchor % 3])
         return params.anchor_scale * step * (base * root, base / root)
     if params.profile == "retinaface_v1":
-        return [(params.anchors or [(16, 32), (64, 128), (256, 512)])[level][anchor]] * 2
+        sides = [(16, 32), (64, 128), (256, 512)] if params.anchors == "retinaface" else params.anchors
+        return [sides[level][anchor]] * 2
     return (1, 1) if params.profile == "blazeface_v1" else step
 
 
@@ -294,9 +295,11 @@ def to_image(params, point):
 def way_back(params):
     image, model = np.array(params.original_image_size), np.array(params.model_input_size)
     usual = dict.fromkeys(["ssd_v1", "detr_v1", "darknet_v1", "efficientdet_v1", *EIGHT_BINS], "stretch")
-    usual |= {"scrfd_v1": "top_left", "yunet_v1": "pad", "retinaface_v1": "pad"}
+    usual |= {"scrfd_v1": "top_left", "yunet_v1": "pad", "retinaface_v1": "pad", "blazeface_v1": "warp"}
     resize = params.resize or usual.get(params.profile, "letterbox")
     gain = min(*model / image, 1 if resize == "pad" else np.inf)
+    if resize == "warp":
+        return (model - image * gain) / 2, image / (image * gain)
     content = model if resize == "stretch" else np.maximum(1, np.rint(image * gain))
     pad = (model - content) // 2 if resize == "letterbox" else 0
     return pad, image / content
