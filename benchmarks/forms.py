@@ -162,7 +162,8 @@ def forms():
     dense, found = dense_forms(frame), frame.found
     for name, peers in _DENSE_PEERS.items():
         outputs, options = dense[name]
-        yield _race(name, outputs, options | {"iou": 0.45}, peers(outputs), 3)
+        options = options | {"iou": 0.45, "skip_cells": name == "Luxonis"}  # as its peer does
+        yield _race(name, outputs, options, peers(outputs), 3)
     lists = list_forms(found.xyxy, found.confidence, found.class_id)
     for name, peer in _LIST_PEERS.items():
         outputs, export = lists[name]

@@ -18,6 +18,7 @@ class Race:
     peers: dict[str, Callable]
     target: float | None = None
     others: dict[str, Callable] = field(default_factory=dict)  # yardsticks, such as one read
+    timer: Callable | None = None  # in place of `microseconds`
 
 
 def microseconds(calls):
@@ -56,7 +57,7 @@ def check_same_objects(name, expected, found):
 
 
 def run(race):
-    times = microseconds(race.ours | race.peers | race.others)
+    times = (race.timer or microseconds)(race.ours | race.peers | race.others)
     fastest, ours = min(race.peers, key=times.get), times[next(iter(race.ours))]
     ratio = times[fastest] / ours
     verdict = ""

@@ -9,6 +9,7 @@ from benchmarks.families import Form, family_races, variant_races
 from benchmarks.frames import Frame
 from benchmarks.heads import split_race
 from benchmarks.race import Race
+from benchmarks.skipping import skipping
 from benchmarks.suppression import rcnn_race
 from tests.support.shared import capture, heads_of
 from tests.support.storage import DTYPES
@@ -101,3 +102,4 @@ def cold():
         }
         read = _in_turn([race.others["one read"] for race in races], len(races) // 2)
         yield Race(f"out of cache, {dtype} {layout}", ours, peers, others={"one read": read})
+    yield from skipping()

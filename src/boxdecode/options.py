@@ -129,6 +129,7 @@ class Keywords(TypedDict, total=False):
     class_agnostic: Annotated[bool | None, Option("Let any class suppress any other.")]
     multi_label: Annotated[bool | None, Option("Let one box have several classes.")]
     evaluation: Annotated[bool | None, Option("Settings for mAP: multi-label, 0.001, IoU 0.7.")]
+    skip_cells: Annotated[bool | None, Option("Trust a sum or best score to say which cells to read.")]
     mask_threshold: Annotated[float | None, _MASK_THRESHOLD]
     pose_classes: Annotated[Sequence[int | str] | None, _POSE_CLASSES]
     rcnn_per_level_topk: Annotated[int | None, _QUOTA]

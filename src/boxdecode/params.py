@@ -20,9 +20,10 @@ class Head:
 
     boxes_input: int
     scores_input: int
-    extra_input: int | None = None  # objectness, class ids or the best score, as the profile has it
+    extra_input: int | None = None  # objectness or class ids, as the profile has it
     auxiliary_input: int | Sequence[int] | None = None  # the task's channels; for several tasks, a port each
     sizes_input: int | None = None  # decoded widths and heights, where `boxes_input` holds only the centres
+    bound_input: int | None = None  # each anchor's best score or sum of probabilities, for `skip_cells`
 
 
 def _quantization(field: str, value: Any) -> dict[int, Any]:
@@ -73,6 +74,7 @@ class Params:
     multi_label: bool = False
     classes: Sequence[int] | None = None
     keypoints: int = 17
+    skip_cells: bool = False  # read classes only where a head's `bound_input` may pass
 
     # Each of these belongs to some profiles or tasks, and the others refuse it.
     mask_basis_input: Annotated[int | None, Option(least=0)] = None
@@ -94,7 +96,6 @@ class Params:
     bins: Annotated[int | None, Option(least=2, most=1024)] = None
     cell_offset: float | None = None
     keypoints_in_pixels: Annotated[bool, Option()] = False
-    has_best_score: Annotated[bool, Option()] = False
 
     @property
     def least_threshold(self) -> float:

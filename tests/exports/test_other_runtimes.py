@@ -182,7 +182,8 @@ def test_scanning_only_the_best_score_finds_the_same(dtype, options):
     results = []
     for name in ("Luxonis", "Luxonis, with ones"):
         outputs, quantization = zip(*(encode(level, dtype, (0, 16)) for level in DENSE[name][0]), strict=True)
-        results.append(detect(outputs, export="luxonis", quantization=quantization, **options))
+        skips = {"skip_cells": name == "Luxonis"}
+        results.append(detect(outputs, export="luxonis", quantization=quantization, **options, **skips))
     assert_same(*results)
 
 

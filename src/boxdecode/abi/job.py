@@ -8,12 +8,13 @@ import numpy as np
 
 from boxdecode.abi.binding import Buffer
 from boxdecode.abi.overlaps import Suppressor
-from boxdecode.abi.scanning import Field, Gate
+from boxdecode.abi.scanning import Bound, Field, Gate
 from boxdecode.abi.spans import F32, I32, U8, Span, blank_span, struct
 
 BOXES, SCORES, CLASS_IDS, COUNT, TASK_OUTPUTS = range(5)  # Each task's output follows, in order.
 LEVELS = 4
 BATCH = 8
+AUDIT_PERIOD = 32  # One frame in this many skips no cell.
 CLASS_LANES = 8
 DFL_BINS = 16
 SORT_BINS = 2048
@@ -27,8 +28,7 @@ class Rule(IntEnum):
     OBJECTNESS = 1  # objectness times class
     SOFTMAX = 2
     LISTED = 3  # The model has chosen: one channel holds the score, and another the class id.
-    BEST = 4  # the class alone, but one channel repeats the best of them, and only that is scanned
-    MEAN = 5  # the geometric mean of objectness and class
+    MEAN = 4  # the geometric mean of objectness and class
 
 
 class Suspicion(IntEnum):
@@ -43,6 +43,7 @@ class HeadState(ctypes.Structure):
     """One level: where its channels lie, and the priors that its boxes are relative to."""
 
     gate: Gate
+    bound: Bound
     boxes: Field
     scores: Field
     extra: Field
@@ -155,6 +156,12 @@ class Job(ctypes.Structure):
     labels: Span[I32]  # by anchor
     queue: Queue
     later_labels: Heap
+    # Skipping cells
+    skips_cells: bool
+    skim: Callable[[Job], int]
+    frames: int
+    skipped: int  # anchors whose classes this frame has not read
+    refuted_port: int  # that of a bound which has contradicted its classes; -1 if none has
     # Boxes
     formula: Callable[[HeadState, Site, Span[F32]], None]
     terms: Span[F32]

@@ -89,6 +89,10 @@ class Storage:
         return self.raw_dtype.itemsize
 
     @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
+
+    @property
     def is_int32(self) -> bool:
         """Its tiles are four planes of bytes. Only the reader meets them, so they have no variant."""
         return self.dtype == "int32"
@@ -132,6 +136,20 @@ class Field(ctypes.Structure):
     width: int
     cell_terms: Span[I32]
     channel_terms: Span[int]
+
+
+@struct
+class Bound(ctypes.Structure):
+    """A number for each anchor that none of its classes exceeds: their best, or their sum as probabilities."""
+
+    gate: Gate  # Its scan lists the anchors to visit, and its quota is the most that are worth it.
+    field: Field
+    port: int
+    low: F32  # A bound and its classes are compared within this range, where neither saturates.
+    high: F32
+    slack: F32  # how far rounding can part it from their best
+    sum_slack: F32  # how much further from their sum
+    is_proved: bool
 
 
 def peak_bytes(gate: Gate, cells: int) -> int:

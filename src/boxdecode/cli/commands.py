@@ -93,6 +93,9 @@ def inspect(**arguments: Any) -> int:
     type=click.Choice(["channels_first", "channels_last", "nchw", "nhwc"]),
     help="Of the heads.  [default: as the graph has them]",
 )
+@click.option(
+    "--best-score", is_flag=True, help="Add each cell's best score, by which the decoder skips cells."
+)
 @click.option("--image", "images", type=FILE, multiple=True, help="Prove the cut on this photo as well.")
 @pixels_flag
 @decoder_flags_but("scores", "axis_order")

@@ -16,13 +16,23 @@ def cut_model(
     out: Path,
     scores: str,
     axis_order: str | None,
+    best_score: bool,
     images: Sequence[Path],
     pixels: str | None,
     **flags: Any,
 ) -> None:
     check_targets([out, out.parent / f"{out.stem}.toml"], files_named(flags))
     options = decoder_options(flags)
-    done = cut(model, out, scores=scores, axis_order=axis_order, images=images, pixels=pixels, **options)
+    done = cut(
+        model,
+        out,
+        scores=scores,
+        axis_order=axis_order,
+        best_score=best_score,
+        images=images,
+        pixels=pixels,
+        **options,
+    )
     print_table(
         ["output", "holds", "shape"], [(one.name, ", ".join(one.roles), one.shape) for one in done.outputs], 3
     )
@@ -34,10 +44,10 @@ def cut_model(
         f"Wrote {done.path} and {done.decoder_path}",
         "",
         f"For a compiler that cuts {model} itself:",
-        f"  tensors: {' '.join(one.tensor for one in done.outputs)}",
+        f"  tensors: {' '.join(dict.fromkeys(one.tensor for one in done.outputs))}",
     ]
     if all(one.node for one in done.outputs):
-        lines.append(f"  nodes: {' '.join(one.node for one in done.outputs)}")
+        lines.append(f"  nodes: {' '.join(dict.fromkeys(one.node for one in done.outputs))}")
     if any(one.name != one.tensor for one in done.outputs):
         lines.append(
             "  Those are the raw heads. The saved decoder is for the outputs above, which have further nodes."

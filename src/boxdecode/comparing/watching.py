@@ -108,7 +108,7 @@ class TensorWatch:
                 if level and role == "boxes" and plan.recipe.formula in _LINEAR:
                     port.box_step = max(port.box_step, port.quantization.scale * max(level.strides))
         for port in self._ports.values():
-            is_of_scores = not port.roles.isdisjoint(["scores", "objectness"])
+            is_of_scores = not port.roles.isdisjoint(["scores", "objectness", "bound"])
             faults: dict[str, str] = {}
             if port.roles - {"class_ids"}:
                 faults |= _range_faults(port, is_of_scores)

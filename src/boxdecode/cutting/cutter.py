@@ -80,6 +80,7 @@ def cut(
     *,
     scores: str = LOGITS,
     axis_order: str | None = None,
+    best_score: bool = False,
     images: Sequence[str | os.PathLike[str]] = (),
     pixels: Any = None,
     model_size: Size | None = None,
@@ -92,6 +93,7 @@ def cut(
         out: the path of the cut model. Its saved decoder goes beside it, with the ending `.toml`.
         scores: "logits", or "probabilities" to end the scores with their sigmoid.
         axis_order: the heads' "channels_first" or "channels_last". By default it is the graph's.
+        best_score: add an output of each cell's best class score, by which the decoder skips cells.
         images: paths of photos to prove the cut on as well. It needs none.
         pixels: what the model is fed, as for `Detector`.
         model_size: the input's (width, height), if the model leaves it open. The cut model has that one size.
@@ -107,8 +109,10 @@ def cut(
     photos = [checks.path("images", one) for one in checks.items("images", images, "a list of paths")]
     check_targets([target, beside := target.with_suffix(".toml")], [source, *photos])
     form = checked_options(options | {"scores": scores, "axis_order": axis_order})
+    best_score = checks.flag("best_score", best_score)
     if not find_spec("onnx"):
         raise BoxDecodeError("model", "cutting it needs the onnx package: pip install 'boxdecode[onnx]'")
+    from boxdecode.cutting.best_scores import with_best_scores
     from boxdecode.cutting.graphs import Graph, load_model
     from boxdecode.cutting.proving import proven_cut
 
@@ -122,6 +126,8 @@ def cut(
     frames = [(detector.input(probe), detector.outputs(probe)[0]) for probe in probes]
     graph = Graph(stored, uncut.image_name)
     proven = proven_cut(graph, detector.decoder, frames, form.scores or LOGITS, form.axis_order)
+    if best_score:
+        proven = with_best_scores(proven, frames[0][0])
 
     text = described_decoder(proven.description.fed(detector.pixels), None, options).to_toml()
     decoder = Decoder.from_toml(text)

@@ -102,6 +102,7 @@ def kept_settings(params: Params) -> dict[str, Any]:
     own = ("mask_threshold", "candidates_per_level", "nms_radius", "border")
     optional = {name: getattr(params, name) for name in (*CLASS_OPTIONS, *own)}
     optional["rcnn_per_level_topk"] = params.rcnn_per_level_topk or None
+    optional["skip_cells"] = params.skip_cells or None
     return settings | {name: value for name, value in optional.items() if value is not None}
 
 

@@ -7,7 +7,7 @@ from boxdecode.decoder.decoder import Decoder
 from boxdecode.families.recipe import Level
 from boxdecode.options import Key
 
-_EXTRAS = {Rule.LISTED: "class_ids", Rule.BEST: "scores"}
+_EXTRAS = {Rule.LISTED: "class_ids"}
 
 
 def placed_roles(decoder: Decoder) -> Iterator[tuple[Key, str, Level | None]]:

@@ -9,12 +9,13 @@ import numpy as np
 from boxdecode.abi.binding import Binding, View
 from boxdecode.abi.job import BATCH, CLASS_LANES, Blend, HeadState, Heap, Job, Rule, Site, new_queue
 from boxdecode.abi.overlaps import new_suppressor, rounded_threshold
-from boxdecode.abi.scanning import Gate, peak_bytes
+from boxdecode.abi.scanning import Bound, Gate, peak_bytes
 from boxdecode.abi.spans import Span, blank_span, part_of, span
 from boxdecode.checks import Array
 from boxdecode.enums import Mode, ScoreActivation
 from boxdecode.families.recipe import IN_ORDER, Level
 from boxdecode.kernel_table import load_kernel
+from boxdecode.planning.bounds import BoundPlan
 from boxdecode.planning.gates import GatePlan, least_factor
 from boxdecode.planning.memory import is_blending, suppressor_capacity
 from boxdecode.planning.plan import Plan
@@ -26,27 +27,39 @@ def _optional_span(array: Any) -> Span[Any]:
     return Span() if array is None else span(array)
 
 
-def _head(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> HeadState:
-    is_sigmoid = plan.params.score_activation == ScoreActivation.SIGMOID
+def _gate(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int, kernel: str) -> Gate:
+    return Gate(
+        source=part_of(binding.views, View, gate.port.index),
+        scan=load_kernel(kernel, gate.port.storage),
+        strips=span(gate.strips),
+        windows=span(gate.windows),
+        first_anchor=first_anchor,
+        anchors=level.anchor_count,
+        has_background=plan.recipe.rule == Rule.SOFTMAX,
+        zero_point=gate.port.quantization.zero_point,
+        scale=gate.port.quantization.scale,
+        raw_cutoff=gate.raw_cutoff or 0,
+        is_open=gate.raw_cutoff is not None,
+        least_lead=tables.least_softmax_lead(plan.params.least_threshold),
+        scores=_optional_span(gate.scores),
+        is_sigmoid=plan.params.score_activation == ScoreActivation.SIGMOID,
+    )
+
+
+def _bound(plan: Plan, binding: Binding, level: Level, bound: BoundPlan, first_anchor: int) -> Bound:
+    gate = _gate(plan, binding, level, bound.gate, first_anchor, "list_visits")
+    gate.quota = bound.most_visits
+    field = new_field(binding, level.channels["bound"], level.anchors)
+    return Bound(gate, field, bound.gate.port.index, bound.low, bound.high, bound.slack, bound.sum_slack)
+
+
+def _head(plan: Plan, binding: Binding, index: int, first_anchor: int) -> HeadState:
+    is_sigmoid, level = plan.params.score_activation == ScoreActivation.SIGMOID, plan.recipe.levels[index]
     recipe, own = plan.recipe, level.channels.keys() & {"boxes", "scores", "extra", "sizes"}
     right, bottom = plan.params.model_input_size if recipe.clips else (math.inf, math.inf)
     return HeadState(
-        gate=Gate(
-            source=part_of(binding.views, View, gate.port.index),
-            scan=load_kernel("scan", gate.port.storage),
-            strips=span(gate.strips),
-            windows=span(gate.windows),
-            first_anchor=first_anchor,
-            anchors=level.anchor_count,
-            has_background=plan.recipe.rule == Rule.SOFTMAX,
-            zero_point=gate.port.quantization.zero_point,
-            scale=gate.port.quantization.scale,
-            raw_cutoff=gate.raw_cutoff or 0,
-            is_open=gate.raw_cutoff is not None,
-            least_lead=tables.least_softmax_lead(plan.params.least_threshold),
-            scores=_optional_span(gate.scores),
-            is_sigmoid=is_sigmoid,
-        ),
+        gate=_gate(plan, binding, level, plan.gates[index], first_anchor, "scan"),
+        bound=_bound(plan, binding, level, plan.bounds[index], first_anchor) if plan.bounds else Bound(),
         width=level.grid[1],
         anchors_per_cell=level.anchors,
         x_stride=level.strides[0],
@@ -85,7 +98,7 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
     row_length = round_up(recipe.levels[0].channels["scores"].count, CLASS_LANES)
     class_cutoff = -math.inf
     # An objectness of at most 1 can only lower a score.
-    if is_sigmoid or recipe.rule in (Rule.CLASS, Rule.BEST):
+    if is_sigmoid or recipe.rule == Rule.CLASS:
         class_cutoff = tables.least_passing_value(least_factor(params, recipe), is_sigmoid)
     return {
         "rule": recipe.rule,
@@ -97,6 +110,9 @@ def _score_settings(plan: Plan) -> dict[str, Any]:
         "rescore": None if recipe.rule == Rule.CLASS else load_kernel("rescore"),
         "next_label": load_kernel("next_label") if params.multi_label else None,
         "multi_label": params.multi_label,
+        "skips_cells": params.skip_cells,
+        "skim": load_kernel("skim") if params.skip_cells else None,
+        "refuted_port": -1,
     }
 
 
@@ -127,8 +143,8 @@ def _blend_in_place_of_nms(plan: Plan, job: Job) -> None:
 def new_job(plan: Plan, binding: Binding) -> Job:
     params, recipe = plan.params, plan.recipe
     heads, anchors = [], 0
-    for level, gate in zip(recipe.levels, plan.gates, strict=True):
-        heads.append(_head(plan, binding, level, gate, anchors))
+    for index, level in enumerate(recipe.levels):
+        heads.append(_head(plan, binding, index, anchors))
         anchors += level.anchor_count
     peaks = max(peak_bytes(head.gate, head.gate.anchors // head.anchors_per_cell) for head in heads)
     job = Job(

@@ -1,11 +1,13 @@
 """One plan's kernels and scratch."""
 
+import os
+import warnings
 from collections.abc import Callable
 from ctypes import addressof
 from functools import partial
 
 from boxdecode import checks
-from boxdecode.abi.job import TASK_OUTPUTS, Axis
+from boxdecode.abi.job import TASK_OUTPUTS, Axis, Job
 from boxdecode.checks import Size
 from boxdecode.engine.assembly import new_job
 from boxdecode.engine.wiring import Wiring
@@ -16,6 +18,18 @@ from boxdecode.tasks.base import Mount
 from boxdecode.transform import Transform, checked_transform
 
 _REMEMBERED_SIZES = 256
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def _select_and_warn(select: Callable[[], int], job: Job, wiring: Wiring) -> int:
+    """Says once that a bound has failed, since earlier frames may have relied on it."""
+    count = select()
+    if job.refuted_port >= 0 and job.skips_cells:
+        job.skips_cells, name = False, wiring.inputs[wiring.places[job.refuted_port][0]].name
+        reason = f"{name} contradicts its class scores, so from this frame on no cell is skipped"
+        mend = "earlier frames may lack objects; check that tensor's order and scale, or turn skip_cells off"
+        warnings.warn(f"{reason}; {mend}", RuntimeWarning, skip_file_prefixes=(_PACKAGE,))
+    return count
 
 
 class Engine:
@@ -31,6 +45,8 @@ class Engine:
         binding, job = addressof(self.binding), addressof(self.job)
         self.bind: Callable[[int, int], int] = partial(load_kernel("bind"), binding)
         self.select: Callable[[], int] = partial(load_kernel("select"), job)
+        if plan.bounds:
+            self.select = partial(_select_and_warn, self.select, self.job, wiring)
         outputs = range(TASK_OUTPUTS, TASK_OUTPUTS + len(plan.tasks))
         self.mounts = [Mount(plan.recipe, self.job, self.binding, output) for output in outputs]
 

@@ -43,7 +43,7 @@ class Excerpt:
     take: Any = None  # NumPy's indices, as text
     shape: Any = None  # (H, W, C), where the letters do not give it
 
-    def _slices(self, field: str, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    def slices(self, field: str, shape: tuple[int, ...]) -> tuple[slice, ...]:
         if not isinstance(self.axes, str) or len(self.axes) != len(shape) or set(self.axes) - set(_LETTERS):
             rule = f"give one of N, H, W and C for each of the output's {len(shape)} axes"
             raise checks.refusal(f"{field}.axes", self.axes, rule)
@@ -57,7 +57,7 @@ class Excerpt:
 
     def part(self, field: str, output: Output, array: Array) -> Part:
         """`array` is the output's, with the axes that the letters are for."""
-        taken = array[self._slices(field, array.shape) or ...]
+        taken = array[self.slices(field, array.shape) or ...]
         pairs = list(zip(self.axes, taken.shape, strict=True))
         frames, *shape = (prod(n for own, n in pairs if own == letter) for letter in _LETTERS)
         if frames != 1:

@@ -22,7 +22,8 @@ SCORE_WORDS = ("objectness", "classes", "score")
 PORT_FIELDS = {
     "box": "boxes_input",
     **dict.fromkeys(["classes", "score"], "scores_input"),
-    **dict.fromkeys(["objectness", "class", "best", "proposals"], "extra_input"),
+    **dict.fromkeys(["objectness", "class", "proposals"], "extra_input"),
+    **dict.fromkeys(["best", "sum"], "bound_input"),
     "sizes": "sizes_input",
 }
 
@@ -66,7 +67,9 @@ class Reading:
     @property
     def heads(self) -> list[Columns]:
         """The parts that are decoded."""
-        read = {*PORT_FIELDS, *TASK_ROLES}
+        read, words = {*PORT_FIELDS, *TASK_ROLES}, self.levels[0]
+        if self.choices["scores"] != PROBABILITIES or "best" in words or "objectness" in words:
+            read.remove("sum")  # It bounds nothing, or nothing that is not bounded better.
         return [
             {word: part for word, part in level.items() if word in read}
             for level in self.ports or self.levels

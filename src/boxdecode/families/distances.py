@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from boxdecode.abi.job import DFL_BINS, Rule
+from boxdecode.abi.job import DFL_BINS
 from boxdecode.enums import Task
 from boxdecode.families.recipe import (
     KEYPOINTS_IN_PIXELS,
@@ -19,18 +19,16 @@ from boxdecode.params import Params
 
 
 def _recipe(params: Params, heads: Sequence[Roles], bins: int, formula: str) -> Recipe:
-    widths = {
-        "boxes": 4 * bins,
-        **({"extra": 1} if params.has_best_score else {}),
-        "scores": params.num_classes,
-    }
+    bound = (
+        {"bound": 1} if all("bound" in head for head in heads) else {}
+    )  # before the classes, as Luxonis has it
+    widths = {"boxes": 4 * bins, **bound, "scores": params.num_classes}
     levels = [Level(share_channels(params, head, widths), grid_strides(params, head)) for head in heads]
     offset = 0.5 if params.cell_offset is None else params.cell_offset
     keypoint_rule = KeypointRule() if bins == 1 else KeypointRule(shift=-offset, gain=2)
     return Recipe(
         levels,
         formula,
-        Rule.BEST if params.has_best_score else Rule.CLASS,
         cell_offset=offset,
         keypoint_rule=KEYPOINTS_IN_PIXELS if params.keypoints_in_pixels else keypoint_rule,
         taken={"bins": bins, "cell_offset": offset},
@@ -51,7 +49,7 @@ def _plain(params: Params, heads: Sequence[Roles]) -> Recipe:
     return _recipe(params, heads, 1, "distances")
 
 
-_OPTIONS = ("cell_offset", "keypoints_in_pixels", "has_best_score")
+_OPTIONS = ("cell_offset", "keypoints_in_pixels")
 _TASKS = (Task.DETECTION, Task.POSE, Task.SEGMENTATION, Task.ORIENTED)
 YOLO_DFL = Family(_distributions, tasks=_TASKS, options=("bins", *_OPTIONS))
 YOLO26 = Family(_plain, tasks=_TASKS, options=_OPTIONS, skips_device_nms=lambda iou: iou == 0)

@@ -12,8 +12,8 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.params import Params
 from boxdecode.tensors.port import Channels
 
-# A head's ports by role: "boxes", "scores", any "extra" and "sizes", and one for each task that has
-# channels. Only the tasks' have a count as yet.
+# A head's ports by role: "boxes", "scores", any "extra", "sizes" and "bound", and one for each task that has
+# channels. Only the bound's and the tasks' have a count as yet.
 Roles = Mapping[str, Channels]
 
 

@@ -22,7 +22,7 @@ from boxdecode.kernels.sites import place, read_at, suspect
 
 
 @fused
-def _highest(row: Span[F32]) -> F32:
+def highest(row: Span[F32]) -> F32:
     best = splat(opaque(-INFINITY), CLASS_LANES)
     for start in range(0, len(row), CLASS_LANES):
         best = larger(load(row, start, CLASS_LANES), best)
@@ -33,7 +33,7 @@ def _highest(row: Span[F32]) -> F32:
 @fused
 def best_class(job: Job) -> int:
     """The first class with the row's highest value, or -1 if all are NaN."""
-    row, top = job.row, _highest(job.row)
+    row, top = job.row, highest(job.row)
     for start in range(0, len(row), CLASS_LANES):
         matches = load(row, start, CLASS_LANES) == top
         if any_lane(matches):
@@ -54,7 +54,7 @@ def _read_classes(job: Job, head: HeadState, site: Site) -> tuple[F32, F32]:
     row, top, weight = job.row, ZERO, ONE
     read_at(head.scores, site, row)
     if job.rule == Rule.SOFTMAX.value:
-        top, sums = _highest(row), splat(ZERO, CLASS_LANES)
+        top, sums = highest(row), splat(ZERO, CLASS_LANES)
         for start in range(0, len(row), CLASS_LANES):
             sums += exp_lanes(load(row, start, CLASS_LANES) - top)
         weight = fold_sum(sums, CLASS_LANES)[0]

@@ -17,8 +17,11 @@ _UNREAD = -2
 
 @fused
 def _scan_heads(job: Job) -> int:
-    total = 0
     job.suspect_head = -1
+    total = job.skim(job) if job.skips_cells and job.anchor_limit == len(job.labels) else -1
+    if total >= 0:
+        return total
+    total = 0
     for index in range(len(job.heads)):
         head = job.heads[index]
         end = head.gate.scan(head.gate, job.peaks, job.queue.keys, total)

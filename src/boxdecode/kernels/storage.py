@@ -148,6 +148,14 @@ def lowest_key(like: Vector) -> Vector:
 
 
 @inline
+def lowest_number(like: Vector, storage: Storage) -> Vector:
+    """The least raw element that is not NaN."""
+    if storage.dtype not in HALF_INFINITIES:
+        return lowest_key(like)
+    return like.match(HALF_INFINITIES[storage.dtype] - 2**15)[1]
+
+
+@inline
 def table_index(raw: Vector) -> Any:
     """An element's bits as an unsigned number."""
     return raw.view(f"u{raw.dtype.itemsize}").astype(np.int64)

@@ -17,7 +17,7 @@ from boxdecode.tensors.port import Port
 
 @dataclass(frozen=True)
 class GatePlan:
-    """The scan of one head: of its objectness or its best score if it has either, or else of its classes."""
+    """The scan of one head: of its objectness if it has one, or else of its classes."""
 
     port: Port
     strips: Array
@@ -32,7 +32,7 @@ def least_factor(params: Params, recipe: Recipe) -> float:
 
 
 def plan_gate(params: Params, recipe: Recipe, level: Level) -> GatePlan:
-    gated = level.channels["extra" if recipe.rule in (Rule.OBJECTNESS, Rule.BEST, Rule.MEAN) else "scores"]
+    gated = level.channels["extra" if recipe.rule in (Rule.OBJECTNESS, Rule.MEAN) else "scores"]
     port, channels = gated.port, gated.numbers(level.anchors)
     is_sigmoid = params.score_activation == ScoreActivation.SIGMOID
     groups = [channels if recipe.background is None else np.delete(channels, recipe.background, axis=1)]

@@ -35,9 +35,9 @@ def scratch_bytes(params: Params, recipe: Recipe, ports: Sequence[Port]) -> int:
     return 2**16 + for_anchors + for_tiles + for_ports + for_boxes + 4 * params.num_classes
 
 
-def _table_bytes(level: Level) -> int:
+def _table_bytes(level: Level, role: str) -> int:
     """Small tiles make many strips and windows."""
-    layout = level.channels["scores"].port.layout
+    layout = level.channels[role].port.layout
     rows, columns, channels = layout.shape
     if isinstance(layout, Tiled):
         runs, lanes = rows * math.ceil(columns / layout.run_width), min(layout.tile[2], BLOCK)
@@ -48,7 +48,10 @@ def _table_bytes(level: Level) -> int:
 
 def check_memory(recipe: Recipe, scratch: int, outputs: Sequence[TensorSpec]) -> None:
     for_outputs = sum(spec.nbytes for spec in outputs)
-    for_work = scratch + sum(map(_table_bytes, recipe.levels))
+    scanned = [
+        (level, role) for level in recipe.levels for role in level.channels.keys() & {"scores", "bound"}
+    ]
+    for_work = scratch + sum(_table_bytes(*pair) for pair in scanned)
     needed, what = for_outputs + for_work, "scratch and outputs"
     if for_outputs > for_work:
         checks.within_byte_limit("max_detections", needed, what, "lower it")

@@ -18,6 +18,7 @@ from boxdecode.families import FAMILIES
 from boxdecode.families.recipe import Recipe
 from boxdecode.params import Params
 from boxdecode.planning.admission import checked_settings, tasks_of
+from boxdecode.planning.bounds import BoundPlan, check_bounds, plan_bound
 from boxdecode.planning.buffers import check_outputs, output_specs
 from boxdecode.planning.gates import GatePlan, plan_gate
 from boxdecode.planning.inputs import checked_ports
@@ -42,6 +43,7 @@ class Plan:
     ports: tuple[Port, ...] = field(repr=False)
     recipe: Recipe = field(repr=False)
     gates: tuple[GatePlan, ...] = field(repr=False)
+    bounds: tuple[BoundPlan, ...] = field(repr=False)  # none unless it skips cells
     tasks: tuple[TaskPlan, ...] = field(repr=False)
 
     def allocate_outputs(self) -> tuple[Array, ...]:
@@ -124,6 +126,7 @@ def check_inference(
         _check_room_for_logits(recipe)
     if params.score_activation == ScoreActivation.SOFTMAX:
         recipe = replace(recipe, rule=Rule.SOFTMAX)
+    check_bounds(params, recipe)
     for name in ("classes", "class_confidence"):
         if recipe.background in (getattr(params, name) or ()):
             rule = f"class {recipe.background} is the background, so leave it out"
@@ -135,4 +138,5 @@ def check_inference(
         check_outputs(outputs, needed)
     check_memory(recipe, scratch, list(needed.values()))
     gates = tuple(plan_gate(params, recipe, level) for level in recipe.levels)
-    return Plan(params, specs, tuple(needed.values()), scratch, ports, recipe, gates, tasks)
+    bounds = tuple(plan_bound(params, level) for level in recipe.levels if params.skip_cells)
+    return Plan(params, specs, tuple(needed.values()), scratch, ports, recipe, gates, bounds, tasks)

@@ -35,6 +35,8 @@ def _roles(field: str, head: Any, params: Params, ports: Sequence[Port], tasks: 
         named["extra"] = port("extra", head.extra_input)
     if head.sizes_input is not None:
         named["sizes"] = port("sizes", head.sizes_input)
+    if head.bound_input is not None:
+        named["bound"] = port("bound", head.bound_input)
     readers = {task.role: task for task in tasks if task.role}
     for role, index in zip(readers, _task_ports(field, head, params, len(readers)), strict=True):
         named[role] = named["scores"] if index is None else port("auxiliary", index)
@@ -43,7 +45,7 @@ def _roles(field: str, head: Any, params: Params, ports: Sequence[Port], tasks: 
         if one.grid != boxes.grid:
             rule = f"{boxes.field}, in the same head, has {boxes.grid}; check the ports and the axis order"
             raise BoxDecodeError(one.field, f"got a grid of {one.grid}; {rule}")
-        if one.dtype != boxes.dtype:
+        if one.dtype != boxes.dtype and role != "bound":
             refuse_on_device(
                 params, one.field, f"got {one.dtype}; {boxes.field}, in the same head, is {boxes.dtype}"
             )
@@ -52,9 +54,8 @@ def _roles(field: str, head: Any, params: Params, ports: Sequence[Port], tasks: 
             refuse_on_device(
                 params, "heads", f"for {params.task}, each head needs an auxiliary_input of its own"
             )
-        roles[role] = Channels(
-            one, count=readers[role].width(one if is_own else None) if role in readers else 0
-        )
+        count = readers[role].width(one if is_own else None) if role in readers else int(role == "bound")
+        roles[role] = Channels(one, count=count)
     return roles
 
 

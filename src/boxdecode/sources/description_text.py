@@ -20,6 +20,8 @@ def _settings(plan: Plan) -> dict[str, Any]:
     left_out = foreign_options(params) | {"heads", "quantization"}
     if params.keypoints == Params.keypoints and not any(task.name == "keypoints" for task in plan.tasks):
         left_out |= {"keypoints"}
+    if params.heads[0].bound_input is None:
+        left_out |= {"skip_cells"}
     for field in fields(params):
         value = getattr(params, field.name)
         if value is None:

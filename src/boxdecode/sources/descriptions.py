@@ -137,6 +137,15 @@ def _params(document: Mapping[str, Any]) -> Params:
     return Params(**settings)
 
 
+def _with_bound_inputs(document: dict[str, Any]) -> dict[str, Any]:
+    """A file may name its bounds with `has_best_score`: each head's extra channel is then the bound."""
+    if checks.flag("has_best_score", document.pop("has_best_score", False)):
+        for head in checks.items("heads", document.get("heads", ()), "[[heads]] tables"):
+            if isinstance(head, dict):
+                head["bound_input"] = head.pop("extra_input", head.get("scores_input"))
+    return document
+
+
 def _check_version(name: str, document: Mapping[str, Any]) -> None:
     """Layout files have done without one."""
     if "version" not in document and "outputs" in document:
@@ -159,6 +168,7 @@ def parsed_description(name: str, text: Any, settings: Mapping[str, Any] | None 
         raise checks.refusal(name, text, f"give the TOML as a string of up to {TEXT_LIMIT:,} characters")
     document = parsed_toml(name, text.removeprefix("\ufeff"))
     _check_version(name, document)
+    document = _with_bound_inputs(document)
     if "class_confidence" in document:
         document["class_confidence"] = _with_ids(document["class_confidence"])
     required, optional = keys_of(Params)

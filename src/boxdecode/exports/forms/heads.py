@@ -183,7 +183,6 @@ class Heads(Form):
                 rules = [options.angle] if options.angle else usual
                 angles = [{"angle": rule} for rule in rules]
                 doubt = doubt or (BoxDecodeError("angle", ANGLE_DOUBT) if len(rules) > 1 else None)
-            params["has_best_score"] = "best" in levels[0]
             offset_doubt = self._offset_doubt(request, bins)
         elif "keypoints" in levels[0] and not options.task:
             reason = "forks of YOLOX place keypoints by different rules; for (cell + 2 * offset) * stride"

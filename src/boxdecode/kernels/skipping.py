@@ -1,0 +1,143 @@
+"""List a frame's candidates by the heads' bounds, and check the bounds on the way.
+
+A bound is believed only where it was proved on all its anchors, and only in a frame that bears it out.
+Whatever is in doubt gets the full scan, which lists the very same keys.
+"""
+
+from boxdecode.abi.job import AUDIT_PERIOD, CLASS_LANES, HeadState, Job
+from boxdecode.abi.scanning import Bound, Gate, Storage
+from boxdecode.abi.spans import F32, U8, Span
+from boxdecode.compiler.decorators import fused, kernel
+from boxdecode.compiler.vectors import (
+    any_lane,
+    fold_max,
+    fold_sum,
+    lane_bits,
+    larger,
+    load,
+    lowest_bit,
+    part,
+    smaller,
+    splat,
+)
+from boxdecode.kernels.mathematics import INFINITY, ZERO, sigmoid
+from boxdecode.kernels.order import make_key
+from boxdecode.kernels.peaks import find_peaks
+from boxdecode.kernels.read import expect
+from boxdecode.kernels.scores import highest
+from boxdecode.kernels.sites import place, read_at
+from boxdecode.kernels.storage import as_raw, lowest_key, lowest_number, to_keys
+
+
+@kernel
+def list_visits(gate: Gate, scratch: Span[U8], visits: Span[int], total: int, storage: Storage) -> int:
+    """The anchors whose bound passes, is NaN, or is the head's highest. It stops once past the quota.
+
+    So a bound that saturates loses nothing, one that is scaled wrongly is seen, and a constant lists all.
+    """
+    peaks, cutoff = as_raw(scratch, storage), as_raw(gate.raw_cutoff, storage)
+    anchors, lanes, lowest = gate.anchors, storage.plane_lanes, lowest_number(cutoff, storage)
+    find_peaks(gate, peaks, lowest, storage)
+    top = splat(lowest_key(cutoff), lanes)
+    for start in range(0, anchors, lanes):
+        top = larger(load(peaks, start, lanes), top)
+    least = smaller(fold_max(top, lanes)[0], to_keys(cutoff, storage))
+    for start in range(0, anchors, lanes):
+        found = load(peaks, start, lanes)
+        passes = found >= least
+        if storage.is_float:
+            passes = passes | (found <= to_keys(lowest, storage))
+        if not any_lane(passes):
+            continue
+        passed = lane_bits(passes)
+        if anchors - start < lanes:
+            passed &= (1 << (anchors - start)) - 1
+        while passed:
+            visits[total] = gate.first_anchor + start + lowest_bit(passed)
+            total += 1
+            passed &= passed - 1
+        if total > gate.quota:
+            break
+    return total
+
+
+@fused
+def _clamped(bound: Bound, value: F32) -> F32:
+    """NaN stays NaN, and so contradicts nothing."""
+    clamped: F32 = smaller(bound.high, larger(bound.low, value))
+    return clamped
+
+
+@fused
+def _sum(row: Span[F32]) -> F32:
+    sums = nothing = splat(ZERO, CLASS_LANES)
+    for start in range(0, len(row), CLASS_LANES):
+        sums += larger(load(row, start, CLASS_LANES), nothing)
+    value: F32 = fold_sum(sums, CLASS_LANES)[0]
+    return value
+
+
+@kernel
+def _checked_best(job: Job, head: HeadState, index: int) -> F32:
+    """An anchor's best class value. Notes the head if its bound contradicts the classes."""
+    site, bound = job.kept[0], head.bound
+    place(head, index, site)
+    read_at(head.scores, site, job.row)
+    read_at(bound.field, site, job.terms)
+    best, given = highest(job.row), _clamped(bound, job.terms[0])
+    most = best if head.is_sigmoid else _sum(job.row) + bound.sum_slack
+    if given < _clamped(bound, best) - bound.slack or given > _clamped(bound, most) + bound.slack:
+        job.refuted_port = bound.port
+    return best
+
+
+@fused
+def _visit(job: Job, head: HeadState, visits: Span[int], total: int) -> tuple[int, F32]:
+    """Append those that pass to the keys. Returns the new total, and the best class value."""
+    keys, site, top = job.queue.keys, job.kept[0], -INFINITY
+    for position in range(len(visits)):
+        place(head, visits[position], site)
+        expect(head.scores, site.y, site.x, site.anchor)
+    for position in range(len(visits)):
+        best = _checked_best(job, head, visits[position])
+        top = larger(best, top)
+        if best >= job.class_cutoff:
+            keys[total] = make_key(sigmoid(best) if head.is_sigmoid else best, visits[position])
+            total += 1
+    return total, top
+
+
+@fused
+def _skim_head(job: Job, head: HeadState, total: int, is_audit: bool) -> int:
+    bound, keys, visits = head.bound, job.queue.keys, job.queue.spare
+    count = bound.gate.scan(bound.gate, job.peaks, visits, 0) if bound.gate.is_open else 0
+    if not 0 < count <= bound.gate.quota:
+        return head.gate.scan(head.gate, job.peaks, keys, total)
+    end, top = _visit(job, head, part(visits, 0, count), total)
+    if bound.is_proved and not is_audit:
+        job.skipped += head.gate.anchors - count
+        return end
+    full_end = head.gate.scan(head.gate, job.peaks, keys, total)
+    if full_end != end:
+        job.refuted_port = bound.port
+    elif not bound.is_proved and top > bound.low + bound.slack:  # Else a blank tensor would agree too.
+        for index in range(head.gate.first_anchor, head.gate.first_anchor + head.gate.anchors):
+            _checked_best(job, head, index)
+        bound.is_proved = True
+    return full_end
+
+
+@kernel
+def skim(job: Job) -> int:
+    """The number of keys, or -1 if the frame needs the full scan: all do, once a bound is refuted."""
+    job.frames += 1
+    is_audit = job.frames % AUDIT_PERIOD == 0
+    while job.refuted_port < 0:
+        total = job.skipped = 0
+        for index in range(len(job.heads)):
+            total = _skim_head(job, job.heads[index], total, is_audit)
+        if job.refuted_port < 0 and (total or not job.skipped):
+            return total
+        is_audit = True  # A bound left over from an empty scene points at nothing that could refute it.
+    job.skipped = 0
+    return -1
