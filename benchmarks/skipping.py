@@ -16,12 +16,12 @@ from tests.support.exports import with_probabilities
 from tests.support.shared import capture, heads_of
 
 THRESHOLD = 0.25
-LAP = 2 * AUDIT_PERIOD  # frames, so that the audits count
+LAP = AUDIT_PERIOD  # frames, so that the audit counts
 _FLUSHED_BYTES = 2**28  # several times any last-level cache
 
 
 def _microseconds_after_a_flush(laps):
-    """A ring of frames would not do: the few lines that skipping reads of each would all stay in the cache."""
+    """In a ring of frames, the few lines that skipping reads of each would all stay in the cache."""
     junk, samples = np.zeros(_FLUSHED_BYTES // 8, np.int64), {name: [] for name in laps}
     for _ in range(ROUNDS):
         for name, calls in laps.items():
@@ -106,12 +106,11 @@ def _races(is_sum, dtype, layout):
     peers = [_peers(frame, is_sum) for frame in frames]
     for skip, scan, others in zip(skipping, scanning, peers, strict=True):
         count = skip()
-        if count != scan() or not all(map(np.array_equal, ours, full)):
+        if count != scan() or not all(map(np.array_equal, ours, full, strict=True)):
             raise SystemExit(f"{name}: skipping cells changed the results")
         corners, sizes = ours[0][:count, :2], ours[0][:count, 2:]
-        checked(
-            name, (np.hstack([corners, corners + sizes]), ours[1][:count], ours[2][:count]), others, MODEL
-        )
+        found = np.hstack([corners, corners + sizes]), ours[1][:count], ours[2][:count]
+        checked(name, found, others, MODEL)
     calls, race = {"execute": skipping}, partial(Race, timer=_microseconds_after_a_flush)
     yield race(f"{name}, against our own", calls, {"full scan": scanning}, 2)
     if is_sum:

@@ -12,6 +12,7 @@ from onnxruntime.quantization import QuantFormat
 import boxdecode as bd
 from boxdecode.cli.commands import boxdecode
 from tests.support.decoding_graphs import write_anchor_free, write_yolov5
+from tests.support.forms import example
 from tests.support.models import quantize
 from tests.support.shared import ROOT, shared_path
 from tests.support.small import refused
@@ -40,9 +41,7 @@ def assert_skips_and_agrees(decoder, plain, outputs):
 
 
 def example_levels():
-    """The example's boxes and probabilities."""
-    from tests.support.forms import example
-
+    """The example's bins, probabilities and distances."""
     frame = example()
     return frame.levels(frame.bins), frame.levels(frame.scores), frame.levels(frame.distances)
 
@@ -52,7 +51,7 @@ def test_rockchips_sums_serve_when_asked(dtype):
     tensors, limits = [], [None, (0, 1), (0, 1)] * 3
     for boxes, scores, _ in zip(*example_levels(), strict=True):
         tensors += [boxes, scores, scores.sum(axis=1, keepdims=True).clip(0, 1)]
-    outputs, scales = zip(*map(encode, tensors, [dtype] * 9, limits), strict=True)
+    outputs, scales = zip(*map(encode, tensors, [dtype] * 9, limits, strict=True), strict=True)
     plain, decoder = (
         bd.Decoder.from_outputs(outputs, MODEL, export="rknn", quantization=scales, **options)
         for options in ({}, {"skip_cells": True})

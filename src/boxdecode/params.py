@@ -16,7 +16,11 @@ from boxdecode.transform import Transform, checked_transform
 
 @dataclass(frozen=True)
 class Head:
-    """The input ports of one level. A combined head names one port more than once."""
+    """The input ports of one level. A combined head names one port more than once.
+
+    Example:
+        Head(0, 1, bound_input=2)  # Rockchip's boxes, classes and sum
+    """
 
     boxes_input: int
     scores_input: int

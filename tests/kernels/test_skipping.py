@@ -110,7 +110,7 @@ def test_a_true_bound_changes_nothing(dtype, kind):
             tensors = scene(rng, kind, grids, classes, rng.choice([0, 5, 20, 200]), threshold)
             if frame > 2 and all("float" in one for one in dtypes):
                 _spoil(rng, tensors)
-            arrays, scales = zip(*map(encode, tensors, dtypes, limits), strict=True)
+            arrays, scales = zip(*map(encode, tensors, dtypes, limits, strict=True), strict=True)
             same_places = np.random.default_rng(seed)
             stored = [store(*both, same_places) for both in zip(arrays, layouts, strict=True)]
             quantization = {port: scale for port, scale in enumerate(scales) if scale}

@@ -14,7 +14,7 @@ from boxdecode.abi.spans import F32, I32, U8, Span, blank_span, struct
 BOXES, SCORES, CLASS_IDS, COUNT, TASK_OUTPUTS = range(5)  # Each task's output follows, in order.
 LEVELS = 4
 BATCH = 8
-AUDIT_PERIOD = 32  # One frame in this many skips no cell.
+AUDIT_PERIOD = 64  # One frame in this many skips no cell.
 CLASS_LANES = 8
 DFL_BINS = 16
 SORT_BINS = 2048

@@ -140,7 +140,7 @@ class Field(ctypes.Structure):
 
 @struct
 class Bound(ctypes.Structure):
-    """A number for each anchor that none of its classes exceeds: their best, or their sum as probabilities."""
+    """A number for each anchor that none of its classes exceeds: their best, or their probabilities' sum."""
 
     gate: Gate  # Its scan lists the anchors to visit, and its quota is the most that are worth it.
     field: Field
@@ -150,6 +150,7 @@ class Bound(ctypes.Structure):
     slack: F32  # how far rounding can part it from their best
     sum_slack: F32  # how much further from their sum
     is_proved: bool
+    visit_count: int  # in this frame; 0 if the head is to be scanned in full
 
 
 def peak_bytes(gate: Gate, cells: int) -> int:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from ctypes import addressof
 from functools import partial
+from pathlib import Path
 
 from boxdecode import checks
 from boxdecode.abi.job import TASK_OUTPUTS, Axis, Job
@@ -18,7 +19,7 @@ from boxdecode.tasks.base import Mount
 from boxdecode.transform import Transform, checked_transform
 
 _REMEMBERED_SIZES = 256
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def _select_and_warn(select: Callable[[], int], job: Job, wiring: Wiring) -> int:

@@ -19,9 +19,8 @@ from boxdecode.params import Params
 
 
 def _recipe(params: Params, heads: Sequence[Roles], bins: int, formula: str) -> Recipe:
-    bound = (
-        {"bound": 1} if all("bound" in head for head in heads) else {}
-    )  # before the classes, as Luxonis has it
+    # In a combined port, a bound comes before the classes, as Luxonis has it.
+    bound = {"bound": 1} if all("bound" in head for head in heads) else {}
     widths = {"boxes": 4 * bins, **bound, "scores": params.num_classes}
     levels = [Level(share_channels(params, head, widths), grid_strides(params, head)) for head in heads]
     offset = 0.5 if params.cell_offset is None else params.cell_offset

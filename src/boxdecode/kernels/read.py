@@ -5,10 +5,11 @@ import numpy as np
 from boxdecode.abi.scanning import ROWS, Field, Storage
 from boxdecode.abi.spans import F32, Span
 from boxdecode.compiler.decorators import fused, kernel
-from boxdecode.compiler.vectors import convert, prefetch, store
+from boxdecode.compiler.vectors import address_of, convert, prefetch, store
 from boxdecode.kernels.storage import fetch, fetch_rows, to_values
 
 _WIDE = 16
+LINE = 64  # bytes of the cache
 
 
 @fused
@@ -37,6 +38,19 @@ def expect(field: Field, y: int, x: int, anchor: int) -> None:
         first = locate(field, y, x, anchor, 0)
         prefetch(field.source[0].data, first)
         prefetch(field.source[0].data, first + (field.count - 1) * field.channel_stride)
+
+
+@kernel
+def expect_all(field: Field, y: int, x: int, anchor: int, last_line: int) -> int:
+    """Start loading all that `read` will need, unless it begins on that line. Returns where it begins."""
+    data = field.source[0].data
+    line: int = (address_of(data) + locate(field, y, x, anchor, 0)) // LINE
+    if line != last_line:
+        step = _WIDE if len(field.cell_terms) else max(LINE // max(abs(field.channel_stride), 1), 1)
+        for channel in range(0, field.count - 1, step):
+            prefetch(data, locate(field, y, x, anchor, channel))
+        prefetch(data, locate(field, y, x, anchor, field.count - 1))
+    return line
 
 
 @fused

@@ -4,7 +4,7 @@ A bound is believed only where it was proved on all its anchors, and only in a f
 Whatever is in doubt gets the full scan, which lists the very same keys.
 """
 
-from boxdecode.abi.job import AUDIT_PERIOD, CLASS_LANES, HeadState, Job
+from boxdecode.abi.job import AUDIT_PERIOD, CLASS_LANES, HeadState, Job, Site
 from boxdecode.abi.scanning import Bound, Gate, Storage
 from boxdecode.abi.spans import F32, U8, Span
 from boxdecode.compiler.decorators import fused, kernel
@@ -17,16 +17,19 @@ from boxdecode.compiler.vectors import (
     load,
     lowest_bit,
     part,
+    prefetch,
     smaller,
     splat,
 )
 from boxdecode.kernels.mathematics import INFINITY, ZERO, sigmoid
 from boxdecode.kernels.order import make_key
 from boxdecode.kernels.peaks import find_peaks
-from boxdecode.kernels.read import expect
+from boxdecode.kernels.read import LINE, expect_all
 from boxdecode.kernels.scores import highest
 from boxdecode.kernels.sites import place, read_at
 from boxdecode.kernels.storage import as_raw, lowest_key, lowest_number, to_keys
+
+_FIRST_BYTES = 2048  # of a bound. The CPU's own prefetcher has caught on by then.
 
 
 @kernel
@@ -78,9 +81,9 @@ def _sum(row: Span[F32]) -> F32:
 
 
 @kernel
-def _checked_best(job: Job, head: HeadState, index: int) -> F32:
+def _checked_best(job: Job, head: HeadState, index: int, site: Site) -> F32:
     """An anchor's best class value. Notes the head if its bound contradicts the classes."""
-    site, bound = job.kept[0], head.bound
+    bound = head.bound
     place(head, index, site)
     read_at(head.scores, site, job.row)
     read_at(bound.field, site, job.terms)
@@ -92,16 +95,38 @@ def _checked_best(job: Job, head: HeadState, index: int) -> F32:
 
 
 @fused
-def _visit(job: Job, head: HeadState, visits: Span[int], total: int) -> tuple[int, F32]:
+def _visits(job: Job, head: HeadState) -> Span[int]:
+    visits: Span[int] = part(job.queue.spare, head.gate.first_anchor, head.gate.anchors)
+    return visits
+
+
+@fused
+def _plan_visits(job: Job) -> None:
+    """Out of cache the time goes in waiting, so all heads ask for their lines before any is read."""
+    heads, site, line = job.heads, job.kept[0], 0
+    for index in range(len(heads)):
+        data = heads[index].bound.gate.source[0].data
+        for offset in range(0, min(len(data), _FIRST_BYTES), LINE):
+            prefetch(data, offset)
+    for index in range(len(heads)):
+        head, visits = heads[index], _visits(job, heads[index])
+        gate = head.bound.gate
+        count = gate.scan(gate, job.peaks, visits, 0) if gate.is_open else 0
+        head.bound.visit_count = count if count <= gate.quota else 0
+        for position in range(head.bound.visit_count):
+            place(head, visits[position], site)
+            line = expect_all(head.scores, site.y, site.x, site.anchor, line)
+
+
+@fused
+def _visit(job: Job, head: HeadState, total: int) -> tuple[int, F32]:
     """Append those that pass to the keys. Returns the new total, and the best class value."""
-    keys, site, top = job.queue.keys, job.kept[0], -INFINITY
-    for position in range(len(visits)):
-        place(head, visits[position], site)
-        expect(head.scores, site.y, site.x, site.anchor)
-    for position in range(len(visits)):
-        best = _checked_best(job, head, visits[position])
+    keys, visits, site, top, line = job.queue.keys, _visits(job, head), job.kept[0], -INFINITY, 0
+    for position in range(head.bound.visit_count):
+        best = _checked_best(job, head, visits[position], site)
         top = larger(best, top)
         if best >= job.class_cutoff:
+            line = expect_all(head.boxes, site.y, site.x, site.anchor, line)
             keys[total] = make_key(sigmoid(best) if head.is_sigmoid else best, visits[position])
             total += 1
     return total, top
@@ -109,20 +134,17 @@ def _visit(job: Job, head: HeadState, visits: Span[int], total: int) -> tuple[in
 
 @fused
 def _skim_head(job: Job, head: HeadState, total: int, is_audit: bool) -> int:
-    bound, keys, visits = head.bound, job.queue.keys, job.queue.spare
-    count = bound.gate.scan(bound.gate, job.peaks, visits, 0) if bound.gate.is_open else 0
-    if not 0 < count <= bound.gate.quota:
-        return head.gate.scan(head.gate, job.peaks, keys, total)
-    end, top = _visit(job, head, part(visits, 0, count), total)
-    if bound.is_proved and not is_audit:
-        job.skipped += head.gate.anchors - count
+    bound, gate = head.bound, head.gate
+    end, top = _visit(job, head, total)
+    if bound.visit_count and bound.is_proved and not is_audit:
+        job.skipped += gate.anchors - bound.visit_count
         return end
-    full_end = head.gate.scan(head.gate, job.peaks, keys, total)
-    if full_end != end:
+    full_end = gate.scan(gate, job.peaks, job.queue.keys, total)
+    if bound.visit_count and full_end != end:
         job.refuted_port = bound.port
     elif not bound.is_proved and top > bound.low + bound.slack:  # Else a blank tensor would agree too.
-        for index in range(head.gate.first_anchor, head.gate.first_anchor + head.gate.anchors):
-            _checked_best(job, head, index)
+        for index in range(gate.first_anchor, gate.first_anchor + gate.anchors):
+            _checked_best(job, head, index, job.kept[0])
         bound.is_proved = True
     return full_end
 
@@ -130,6 +152,7 @@ def _skim_head(job: Job, head: HeadState, total: int, is_audit: bool) -> int:
 @kernel
 def skim(job: Job) -> int:
     """The number of keys, or -1 if the frame needs the full scan: all do, once a bound is refuted."""
+    _plan_visits(job)
     job.frames += 1
     is_audit = job.frames % AUDIT_PERIOD == 0
     while job.refuted_port < 0:

@@ -67,5 +67,8 @@ def plan_bound(params: Params, level: Level) -> BoundPlan:
     least = min(tables.least_passing_value(params.least_threshold, is_sigmoid), high) - slack * _ROUNDING
     helps = least > low and scores.count > 1
     cutoff = tables.raw_cutoff(bound.port.dtype, bound.port.quantization, least) if helps else None
-    gate = GatePlan(bound.port, *plan_sweep(bound.port, [bound.numbers(level.anchors)]), cutoff, None)
+    strips, windows = plan_sweep(bound.port, [bound.numbers(level.anchors)])
+    strips = strips.copy()
+    strips["probes"] = 0  # Every bound is read, so a first rough look would save nothing.
+    gate = GatePlan(bound.port, checks.frozen(strips), windows, cutoff, None)
     return BoundPlan(gate, low, high, slack, scores.count * steps[0] / 2, 64 + level.anchor_count // 32)

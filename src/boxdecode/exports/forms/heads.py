@@ -92,7 +92,8 @@ class Heads(Form):
             `distances`: left, top, right and bottom in cells, plain or as any number of bins;
             `offsets`: YOLOX's centre and log size, which go with `objectness`;
             `classes`; `keypoints`, `coefficients`, `angle`; `extras`: whichever of those the task has;
-            `best`, `sum`, `one`: a channel that holds the classes' greatest, their sum, or ones;
+            `best`, `sum`, `one`: a channel that holds the classes' greatest, their sum, or ones.
+                The first two serve `skip_cells`;
             `points`: one tensor for all levels, (keypoints, 3, cells), in model pixels;
             `_`: one channel that is not read.
         iou: the default NMS threshold, or None for no NMS.
