@@ -53,7 +53,7 @@ def _scenes(is_sum):
     return scenes, limits
 
 
-def _peers(frame, is_sum):
+def _peers(frame, is_sum, cells):
     """NumPy takes the bound on trust, with the least margin. edgefirst has no use for it."""
     tensors = (frame.rows("box"), frame.rows("cls"), frame.grids("box"))
     peer, shortcuts = Peer(None, THRESHOLD, MODEL, *tensors, has_logits=not is_sum), {}
@@ -66,6 +66,7 @@ def _peers(frame, is_sum):
         bound, least = shortcuts[id(rows)]
         return (bound >= least).nonzero()[0]  # OpenCV's NMS drops those whose classes fail.
 
+    peer.cells = cells.setdefault("shared", peer.cells)  # One script would keep one table in the cache.
     peer.search, peers = search, {"numpy with the bound": peer.distances}
     if frame.arrays["cls0"].dtype.name in edgefirst_peer.DTYPES:
         roles = [frame.pairs("box"), frame.pairs("cls")]
@@ -103,7 +104,8 @@ def _races(is_sum, dtype, layout):
     frames = [Frame(scenes[n % len(scenes)], dtype, layout, limits) for n in range(LAP + 1)]
     name = f"out of cache, {'Rockchip sums' if is_sum else 'best scores'}, {dtype} {layout}"
     (skipping, ours), (scanning, full) = (_executes(frames, is_sum, one) for one in (True, False))
-    peers = [_peers(frame, is_sum) for frame in frames]
+    cells = {}
+    peers = [_peers(frame, is_sum, cells) for frame in frames]
     for skip, scan, others in zip(skipping, scanning, peers, strict=True):
         count = skip()
         if count != scan() or not all(map(np.array_equal, ours, full, strict=True)):

@@ -39,7 +39,6 @@ KERNELS = {
     "select": Kernel("select", is_entry=True),
     "scan": Kernel("scan", variants=_SCANNED),
     "skim": Kernel("skipping"),
-    "list_visits": Kernel("skipping", variants=_SCANNED),
     "read": Kernel("read", variants=_READ),
     **dict.fromkeys(["rescore", "next_label"], Kernel("scores")),
     **dict.fromkeys(_FORMULAS.split(), Kernel("boxes")),

@@ -62,6 +62,7 @@ class Gate(ctypes.Structure):
     scores: Span[F32]  # by raw element, if there are at most 65,536
     is_sigmoid: bool
     quota: int  # Only this many of the best are listed; 0 for all. Not under a softmax.
+    is_bound: bool  # Then it lists the anchors to visit, as plain indices.
 
 
 ROWS = 8
@@ -142,7 +143,7 @@ class Field(ctypes.Structure):
 class Bound(ctypes.Structure):
     """A number for each anchor that none of its classes exceeds: their best, or their probabilities' sum."""
 
-    gate: Gate  # Its scan lists the anchors to visit, and its quota is the most that are worth it.
+    gate: Gate  # Its quota is the most anchors that are worth a visit each.
     field: Field
     port: int
     low: F32  # A bound and its classes are compared within this range, where neither saturates.

@@ -27,10 +27,10 @@ def _optional_span(array: Any) -> Span[Any]:
     return Span() if array is None else span(array)
 
 
-def _gate(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int, kernel: str) -> Gate:
+def _gate(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anchor: int) -> Gate:
     return Gate(
         source=part_of(binding.views, View, gate.port.index),
-        scan=load_kernel(kernel, gate.port.storage),
+        scan=load_kernel("scan", gate.port.storage),
         strips=span(gate.strips),
         windows=span(gate.windows),
         first_anchor=first_anchor,
@@ -47,8 +47,8 @@ def _gate(plan: Plan, binding: Binding, level: Level, gate: GatePlan, first_anch
 
 
 def _bound(plan: Plan, binding: Binding, level: Level, bound: BoundPlan, first_anchor: int) -> Bound:
-    gate = _gate(plan, binding, level, bound.gate, first_anchor, "list_visits")
-    gate.quota = bound.most_visits
+    gate = _gate(plan, binding, level, bound.gate, first_anchor)
+    gate.is_bound, gate.quota = True, bound.most_visits
     field = new_field(binding, level.channels["bound"], level.anchors)
     return Bound(gate, field, bound.gate.port.index, bound.low, bound.high, bound.slack, bound.sum_slack)
 
@@ -58,7 +58,7 @@ def _head(plan: Plan, binding: Binding, index: int, first_anchor: int) -> HeadSt
     recipe, own = plan.recipe, level.channels.keys() & {"boxes", "scores", "extra", "sizes"}
     right, bottom = plan.params.model_input_size if recipe.clips else (math.inf, math.inf)
     return HeadState(
-        gate=_gate(plan, binding, level, plan.gates[index], first_anchor, "scan"),
+        gate=_gate(plan, binding, level, plan.gates[index], first_anchor),
         bound=_bound(plan, binding, level, plan.bounds[index], first_anchor) if plan.bounds else Bound(),
         width=level.grid[1],
         anchors_per_cell=level.anchors,

@@ -23,6 +23,7 @@ from boxdecode.compiler.vectors import (
 from boxdecode.kernels.storage import fetch, fetch_probe, fetch_rows, lowest_key, to_keys, to_probe
 
 _PERIODS = PROBE_BYTES // PROBE_PERIOD
+_FEW_LANES = 4
 
 
 @fused
@@ -172,14 +173,21 @@ def _walk_planes(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
 
 
 @fused
-def _walk_cells(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
-    """Spare lanes spill onto the peaks of later cells, which no earlier strip has set."""
+def _walk_cells(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> bool:
+    """True if any anchor passes. Spare lanes spill onto later cells' peaks, which are not yet set."""
     data, lanes, pitch, anchors = gate.source[0].data, storage.row_lanes, strip.pitch, strip.anchors
     offset, peak = strip.offset, strip.first_peak
-    for _ in range(strip.count):
+    for _ in range(strip.count if anchors <= _FEW_LANES else 0):  # A short store seldom spans two lines.
+        store(peaks, peak, to_keys(fetch(data, offset, _FEW_LANES, storage), storage))
+        offset, peak = offset + pitch, peak + anchors
+    for _ in range(strip.count if anchors > _FEW_LANES else 0):
         store(peaks, peak, to_keys(fetch(data, offset, lanes, storage), storage))
         offset, peak = offset + pitch, peak + anchors
     store(peaks, peak, splat(lowest_key(cutoff), lanes))
+    for start in range(strip.first_peak, peak, storage.plane_lanes):
+        if any_lane(load(peaks, start, storage.plane_lanes) >= to_keys(cutoff, storage)):
+            return True
+    return False
 
 
 @fused
@@ -211,6 +219,6 @@ def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> N
         elif not is_busy and not _may_pass(gate, strip, 0, strip.count, cutoff, storage):
             continue
         elif strip.walk == Walk.CELLS.value:
-            _walk_cells(gate, strip, peaks, cutoff, storage)
+            is_busy = _walk_cells(gate, strip, peaks, cutoff, storage)
         else:
             is_busy = _walk_groups(gate, strip, peaks, cutoff, storage)

@@ -5,17 +5,13 @@ Whatever is in doubt gets the full scan, which lists the very same keys.
 """
 
 from boxdecode.abi.job import AUDIT_PERIOD, CLASS_LANES, HeadState, Job, Site
-from boxdecode.abi.scanning import Bound, Gate, Storage
-from boxdecode.abi.spans import F32, U8, Span
+from boxdecode.abi.scanning import Bound
+from boxdecode.abi.spans import F32, Span
 from boxdecode.compiler.decorators import fused, kernel
 from boxdecode.compiler.vectors import (
-    any_lane,
-    fold_max,
     fold_sum,
-    lane_bits,
     larger,
     load,
-    lowest_bit,
     part,
     prefetch,
     smaller,
@@ -23,45 +19,11 @@ from boxdecode.compiler.vectors import (
 )
 from boxdecode.kernels.mathematics import INFINITY, ZERO, sigmoid
 from boxdecode.kernels.order import make_key
-from boxdecode.kernels.peaks import find_peaks
 from boxdecode.kernels.read import LINE, expect_all
 from boxdecode.kernels.scores import highest
 from boxdecode.kernels.sites import place, read_at
-from boxdecode.kernels.storage import as_raw, lowest_key, lowest_number, to_keys
 
 _FIRST_BYTES = 2048  # of a bound. The CPU's own prefetcher has caught on by then.
-
-
-@kernel
-def list_visits(gate: Gate, scratch: Span[U8], visits: Span[int], total: int, storage: Storage) -> int:
-    """The anchors whose bound passes, is NaN, or is the head's highest. It stops once past the quota.
-
-    So a bound that saturates loses nothing, one that is scaled wrongly is seen, and a constant lists all.
-    """
-    peaks, cutoff = as_raw(scratch, storage), as_raw(gate.raw_cutoff, storage)
-    anchors, lanes, lowest = gate.anchors, storage.plane_lanes, lowest_number(cutoff, storage)
-    find_peaks(gate, peaks, lowest, storage)
-    top = splat(lowest_key(cutoff), lanes)
-    for start in range(0, anchors, lanes):
-        top = larger(load(peaks, start, lanes), top)
-    least = smaller(fold_max(top, lanes)[0], to_keys(cutoff, storage))
-    for start in range(0, anchors, lanes):
-        found = load(peaks, start, lanes)
-        passes = found >= least
-        if storage.is_float:
-            passes = passes | (found <= to_keys(lowest, storage))
-        if not any_lane(passes):
-            continue
-        passed = lane_bits(passes)
-        if anchors - start < lanes:
-            passed &= (1 << (anchors - start)) - 1
-        while passed:
-            visits[total] = gate.first_anchor + start + lowest_bit(passed)
-            total += 1
-            passed &= passed - 1
-        if total > gate.quota:
-            break
-    return total
 
 
 @fused
