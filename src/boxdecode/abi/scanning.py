@@ -62,6 +62,7 @@ class Gate(ctypes.Structure):
     scores: Span[F32]  # by raw element, if there are at most 65,536
     is_sigmoid: bool
     quota: int  # Only this many of the best are listed; 0 for all. Not under a softmax.
+    is_bound: bool  # Then it lists the anchors to visit, as plain indices.
 
 
 ROWS = 8
@@ -87,6 +88,10 @@ class Storage:
     @property
     def size(self) -> int:
         return self.raw_dtype.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
 
     @property
     def is_int32(self) -> bool:
@@ -132,6 +137,21 @@ class Field(ctypes.Structure):
     width: int
     cell_terms: Span[I32]
     channel_terms: Span[int]
+
+
+@struct
+class Bound(ctypes.Structure):
+    """A number for each anchor that none of its classes exceeds: their best, or their probabilities' sum."""
+
+    gate: Gate  # Its quota is the most anchors that are worth a visit each.
+    field: Field
+    port: int
+    low: F32  # A bound and its classes are compared within this range, where neither saturates.
+    high: F32
+    slack: F32  # how far rounding can part it from their best
+    sum_slack: F32  # how much further from their sum
+    is_proved: bool
+    visit_count: int  # in this frame; 0 if the head is to be scanned in full
 
 
 def peak_bytes(gate: Gate, cells: int) -> int:

@@ -92,7 +92,8 @@ class Heads(Form):
             `distances`: left, top, right and bottom in cells, plain or as any number of bins;
             `offsets`: YOLOX's centre and log size, which go with `objectness`;
             `classes`; `keypoints`, `coefficients`, `angle`; `extras`: whichever of those the task has;
-            `best`, `sum`, `one`: a channel that holds the classes' greatest, their sum, or ones;
+            `best`, `sum`, `one`: a channel that holds the classes' greatest, their sum, or ones.
+                The first two serve `skip_cells`;
             `points`: one tensor for all levels, (keypoints, 3, cells), in model pixels;
             `_`: one channel that is not read.
         iou: the default NMS threshold, or None for no NMS.
@@ -183,7 +184,6 @@ class Heads(Form):
                 rules = [options.angle] if options.angle else usual
                 angles = [{"angle": rule} for rule in rules]
                 doubt = doubt or (BoxDecodeError("angle", ANGLE_DOUBT) if len(rules) > 1 else None)
-            params["has_best_score"] = "best" in levels[0]
             offset_doubt = self._offset_doubt(request, bins)
         elif "keypoints" in levels[0] and not options.task:
             reason = "forks of YOLOX place keypoints by different rules; for (cell + 2 * offset) * stride"
