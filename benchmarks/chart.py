@@ -4,8 +4,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 
-def draw_chart(results, path):
-    suites = {suite: sorted(race["ratio"] for race in races) for suite, races in results.items() if races}
+def draw_chart(results, path, title):
+    suites = {
+        suite: ratios
+        for suite, races in results.items()
+        if (ratios := sorted(race["ratio"] for race in races if race["ratio"]))
+    }
     figure, axes = plt.subplots(figsize=(8, 0.36 * len(suites) + 1), layout="constrained")
     for row, ratios in enumerate(suites.values()):
         axes.plot([ratios[0], ratios[-1]], [row, row], color="#c9d3e0", linewidth=8, solid_capstyle="round")
@@ -14,6 +18,7 @@ def draw_chart(results, path):
         axes.text(ratios[-1] * 1.12, row, f"{ratios[-1]:.0f}x", va="center", size=9)
     axes.axvline(1, color="#c62828", linewidth=1)
     axes.set(
+        title=title,
         xscale="log",
         xlim=(0.5, 2 * max(map(max, suites.values()))),
         xlabel="times the fastest peer; a dot is one race",

@@ -1,14 +1,17 @@
-"""edgefirst-decoder, with its pre-NMS cap lifted, and the copy into its tensors left untimed."""
+"""edgefirst-decoder, with its pre-NMS cap lifted, and the copy into its tensors left untimed.
+
+Where it is not installed, `split` and `fused` return None.
+"""
 
 import numpy as np
-from edgefirst.decoder import Decoder, Nms, Output
-from edgefirst.tensor import Tensor
+
+from benchmarks.optional import peer_module
 
 DTYPES = ("int8", "uint8", "float32")
 
 
 def _tensor(array, quantization):
-    tensor = Tensor(list(array.shape), dtype=array.dtype.name)
+    tensor = peer_module("edgefirst.tensor").Tensor(list(array.shape), dtype=array.dtype.name)
     tensor.from_numpy(np.ascontiguousarray(array))
     if quantization:
         tensor.set_quantization_per_tensor(quantization.scale, quantization.zero_point)
@@ -40,6 +43,8 @@ def _caller(decoder, tensors, capacity):
 
 def split(roles, basis, model_size, threshold, capacity, has_logits=True):
     """`roles` lists (array, quantization) by level for the boxes, the scores and any coefficients."""
+    if not (peer := peer_module("edgefirst.decoder")):
+        return None
     width, height = model_size
     anchors, outputs, tensors = sum(array[..., 0].size for array, _ in roles[0]), [], []
     kinds = [("boxes", "box_coords"), ("scores", "num_classes"), ("mask_coefs", "num_features")]
@@ -86,14 +91,16 @@ def split(roles, basis, model_size, threshold, capacity, has_logits=True):
         "input": image,
         "outputs": outputs,
     }
-    decoder = Decoder(schema, score_threshold=threshold, iou_threshold=0.45, nms=Nms.ClassAware)
+    decoder = peer.Decoder(schema, score_threshold=threshold, iou_threshold=0.45, nms=peer.Nms.ClassAware)
     return _caller(decoder, tensors, capacity)
 
 
 def fused(array, quantization, threshold):
-    output = Output.detection(shape=list(array.shape)).with_normalized(True)
+    if not (peer := peer_module("edgefirst.decoder")):
+        return None
+    output = peer.Output.detection(shape=list(array.shape)).with_normalized(True)
     output = output.with_quantization(quantization.scale, quantization.zero_point) if quantization else output
-    decoder = Decoder.new_from_outputs(
-        [output], score_threshold=threshold, iou_threshold=0.45, nms=Nms.ClassAware
+    decoder = peer.Decoder.new_from_outputs(
+        [output], score_threshold=threshold, iou_threshold=0.45, nms=peer.Nms.ClassAware
     )
     return _caller(decoder, [_tensor(array, quantization)], 300)

@@ -1,12 +1,12 @@
 """Split YOLO heads: detection, pose and masks."""
 
 import numpy as np
-from pycocotools import mask as coco_masks
 
 import boxdecode as bd
 from benchmarks import edgefirst_peer
 from benchmarks.frames import Frame
 from benchmarks.numpy_peer import SEARCHES, Peer, by_bits, full_size_masks
+from benchmarks.optional import peer_module
 from benchmarks.race import Race, check_same_objects
 from tests.support.shared import capture, heads_of
 
@@ -21,6 +21,8 @@ _ROLES = {
 
 
 def checked(name, found, peers, model_size):
+    """The peers that are installed, once each has found the same objects."""
+    peers = {peer: call for peer, call in peers.items() if call}
     for peer, call in peers.items():
         boxes, *rest = call()
         boxes = np.reshape(boxes, (-1, 4)) * (model_size * 2 if peer == "edgefirst" else 1)
@@ -35,7 +37,7 @@ def numpy_peers(method, *arguments, searches=SEARCHES, **settings):
 def race_of(name, frame, heads, options, peers, target=None, read=("cls", ...), **params):
     """Peers get the dense form of a padded or blocked frame. `read` names what every frame must scan."""
     ours, found = frame.contenders(heads, options, **params)
-    checked(name, found, peers, params["model_input_size"])
+    peers = checked(name, found, peers, params["model_input_size"])
     return Race(name, ours, peers, target, {"one read": frame.reader(*read, found[0])})
 
 
@@ -71,7 +73,8 @@ def split_race(name, frame, threshold, target=None, task="detection", model_size
     )
     if scores.dtype.name == "bfloat16" and 0 < threshold < 0.5 and target:
         bits = numpy_peers("distances", *arguments, searches={"numpy bits": by_bits}, **settings)
-        race.others |= checked(name, peers["numpy max"](), bits, model_size)
+        corners, *rest = peers["numpy max"]()
+        race.others |= checked(name, (corners.clip(0, model_size * 2), *rest), bits, model_size)
     return race
 
 
@@ -99,6 +102,7 @@ def pose():
 
 def masks():
     tensors = heads_of(capture("yolov8n-seg__bus"))
+    model = "YOLOv8n" if tensors["box0"].shape[2] == 64 else "YOLO26n"  # Only the second is shipped.
     for dtype, layout, target in [
         ("int8", "nhwc", 8),
         ("bfloat16", "nhwc", 10),
@@ -106,12 +110,13 @@ def masks():
         ("float32", "nhwc", 3),
     ]:
         frame = Frame(tensors, dtype, layout)
-        yield split_race(f"YOLOv8n masks {dtype} {layout}", frame, 0.25, target, "segmentation")
-    yield _full_size_race(Frame(tensors, "float32"))
-    yield _run_length_race(Frame(tensors, "float32"))
+        yield split_race(f"{model} masks {dtype} {layout}", frame, 0.25, target, "segmentation")
+    yield _full_size_race(model, Frame(tensors, "float32"))
+    if coco_masks := peer_module("pycocotools.mask"):
+        yield _run_length_race(model, Frame(tensors, "float32"), coco_masks)
 
 
-def _run_length_race(frame):
+def _run_length_race(model, frame, coco_masks):
     """pycocotools is handed finished masks, already in the column order that it needs."""
     found = frame.decoder(MODEL, export="split")(frame.outputs(), image_size=(810, 1080))
     masks = np.asfortranarray(found.mask.transpose(1, 2, 0))
@@ -119,10 +124,10 @@ def _run_length_race(frame):
     if ours != [encoded["counts"] for encoded in coco_masks.encode(masks)]:
         raise SystemExit("pycocotools made other run lengths")
     peers = {"pycocotools": lambda: coco_masks.encode(masks)}
-    return Race("YOLOv8n masks to COCO records", {"Decoder": lambda: found.to_coco(0)}, peers)
+    return Race(f"{model} masks to COCO records", {"Decoder": lambda: found.to_coco(0)}, peers)
 
 
-def _full_size_race(frame):
+def _full_size_race(model, frame):
     outputs, transform = frame.outputs(), bd.Transform.fit((1920, 1080), MODEL, "stretch")
     decoder = frame.decoder(MODEL, export="split")
 
@@ -147,4 +152,4 @@ def _full_size_race(frame):
     others = {
         "zeroed array alone": lambda: np.zeros(expected.shape, bool).view(np.uint8).ravel()[::4096].fill(1)
     }
-    return Race("YOLOv8n masks at 1080p", {"Decoder": ours}, peers, 5, others)
+    return Race(f"{model} masks at 1080p", {"Decoder": ours}, peers, 5, others)

@@ -17,7 +17,7 @@ from benchmarks.race import microseconds
 from benchmarks.sweep import resized
 from boxdecode.sources.model_files import ModelFile
 from tests.support.boxes import BOX_SETS
-from tests.support.shared import ROOT, capture, heads_of, shared_path
+from tests.support.shared import ROOT, capture, heads_of, shared_path, shipped_label, stood_in
 
 
 def _seconds(*arguments):
@@ -93,6 +93,7 @@ def _growth():
 
 def report():
     for measure in (_threads, _growth, _photos):
+        stood_in.clear()
         for name, figure in measure():
-            print(f"{name}: {figure}", flush=True)
+            print(f"{name}: {figure}{shipped_label()}", flush=True)
     return []

@@ -57,13 +57,13 @@ def check_same_objects(name, expected, found):
 
 def run(race):
     times = microseconds(race.ours | race.peers | race.others)
-    fastest, ours = min(race.peers, key=times.get), times[next(iter(race.ours))]
-    ratio = times[fastest] / ours
-    verdict = ""
-    if race.target is not None:
-        verdict = f" (target {race.target:g}x{'' if ratio >= race.target else ', MISSED'})"
+    fastest, ours = min(race.peers, key=times.get, default=None), times[next(iter(race.ours))]
+    ratio = fastest and times[fastest] / ours
+    verdict = f"{ratio:.1f}x {fastest}" if fastest else "no peer is installed"
+    if fastest and race.target is not None:
+        verdict += f" (target {race.target:g}x{'' if ratio >= race.target else ', MISSED'})"
     listed = ", ".join(f"{name} {value:,.{1 if value < 100 else 0}f}" for name, value in times.items())
-    print(f"{race.name}: {ratio:.1f}x {fastest}{verdict}\n    us: {listed}", flush=True)
+    print(f"{race.name}: {verdict}\n    us: {listed}", flush=True)
     return {
         "name": race.name,
         "ratio": ratio,

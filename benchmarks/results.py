@@ -8,6 +8,7 @@ import supervision as sv
 from PIL import Image
 
 import boxdecode as bd
+from benchmarks.optional import peer_module
 from benchmarks.race import Race
 from tests.support.tiles import cut, scattered
 
@@ -77,7 +78,8 @@ def _merge_race(kind, count, size):
         f"supervision {method.__name__}": partial(_supervision_merge, tiles, offsets, size, method)
         for method in (sv.Detections.with_nmm, sv.Detections.with_nms)
     }
-    if kind != "oriented":  # SAHI has no oriented boxes, and neither peer merges keypoints.
+    # SAHI has no oriented boxes, and neither peer merges keypoints.
+    if kind != "oriented" and peer_module("sahi"):
         peers |= _sahi_merges(results, offsets, size)
 
     ours = {"boxdecode": partial(bd.merge, results, offsets, size)}

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import powerboxes
 
 import boxdecode as bd
 from benchmarks.frames import Frame
+from benchmarks.optional import peer_module
 from benchmarks.race import Race
 from tests.support.boxes import BOX_SETS, onnx_runtime_nms
 from tests.support.scenarios import rcnn_tensors
@@ -95,11 +95,15 @@ def _lsnms(python, boxes, scores, iou):
 def _nms_race(kind, count, iou=0.5, target=None):
     boxes, scores = BOX_SETS[kind](np.random.default_rng(count), count)
     sized, wide = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), scores.astype(float)
-    peers = {"powerboxes rtree": lambda: powerboxes.rtree_nms(boxes, wide, iou, 0)}
+    peers, powerboxes = {}, peer_module("powerboxes")
+    if powerboxes:
+        peers["powerboxes rtree"] = lambda: powerboxes.rtree_nms(boxes, wide, iou, 0)
     if count <= 10_000:  # These are quadratic, and past that would take up to minutes a call.
         peers["OpenCV"] = lambda: cv2.dnn.NMSBoxes(sized, scores, 0, iou)
-        peers["ONNX Runtime"] = onnx_runtime_nms(boxes, scores, iou)
-        peers["powerboxes"] = lambda: powerboxes.nms(boxes, wide, iou, 0)
+        if peer_module("onnxruntime") and peer_module("onnx"):
+            peers["ONNX Runtime"] = onnx_runtime_nms(boxes, scores, iou)
+        if powerboxes:
+            peers["powerboxes"] = lambda: powerboxes.nms(boxes, wide, iou, 0)
     if iou and (python := os.environ.get("LSNMS_PYTHON")):  # At 0 it keeps only one box.
         peers["lsnms"] = _lsnms(python, boxes, scores, iou)
     for name, peer in peers.items():

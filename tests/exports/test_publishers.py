@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
-from tests.support.shared import capture, heads_of, shared_path
+from tests.support.shared import SHIPPED, capture, dequantized, heads_of, scales_of, shared_path, shipped
 from tests.support.small import detect
 
 END_TO_END = {"export": "split", "end2end": True}
@@ -62,6 +62,35 @@ def test_masks_on_the_basis(model, photo):
     logits = np.moveaxis(frame["proto"].astype(float) @ frame["ref_mask_coeffs"].T, 2, 0)
     differs = (buffers[4][:count] > 127) != np.unpackbits(frame["ref_masks"], axis=-1)
     assert np.abs(logits[differs]).max(initial=0) < 0.008  # The byte 127 covers logits up to that.
+
+
+@pytest.mark.parametrize("is_dequantized", [False, True])
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_frames(name, is_dequantized):
+    """The answers were made before quantization, which moves each value by up to half a step."""
+    frame = dequantized(shipped(name)) if is_dequantized else shipped(name)
+    options = at_the_references_iou(name.split("__")[0])
+    options["quantization"] = None if is_dequantized else scales_of(frame)
+    found = detect(heads_of(frame), frame["model_size"], frame["image_size"], **options)
+    pixels, score = (0.02, 1e-4) if "detr" in name else (1, 0.02)  # DETR's has 16 bits.
+    np.testing.assert_array_equal(found.class_id, frame["ref_classes"])
+    np.testing.assert_allclose(found.confidence, frame["ref_scores"], atol=score)
+    np.testing.assert_allclose(found.xyxy, frame["ref_boxes_xyxy"], atol=pixels)
+    if "pose" in name:
+        np.testing.assert_allclose(found.keypoints[..., :2], frame["ref_keypoints"][..., :2], atol=1.6)
+        np.testing.assert_allclose(found.keypoints[..., 2], frame["ref_keypoints"][..., 2], atol=score)
+
+
+def test_shipped_masks():
+    frame = shipped("yolo26n-seg__astronaut")
+    outputs = heads_of(frame)
+    options = {"quantization": scales_of(frame), "max_detections": 16, **END_TO_END}
+    plan = bd.Decoder.from_outputs(outputs, (640, 640), **options).plan
+    inputs = [outputs[f"{name}{level}"] for level in range(3) for name in ("box", "cls", "aux")]
+    buffers = plan.allocate_outputs()
+    count = bd.ExecutionContext(plan).execute([*inputs, outputs["proto"]], buffers, image_size=(640, 640))
+    ours, theirs = buffers[4][:count] > 127, np.unpackbits(frame["ref_masks"], axis=-1) > 0
+    assert (ours & theirs).sum() > 0.99 * (ours | theirs).sum()
 
 
 @pytest.mark.parametrize("photo", ["astronaut", "bus"])
