@@ -62,6 +62,19 @@ def calls():
         "another model_size": partial(
             larger.decoder(MODEL, export="split"), outputs, image=photo, model_size=size
         ),
-        "batch()": partial(decoder.batch, outputs, images=[photo]),
     }.items():
         yield Race(f"Decoder with {name}", {"Decoder": call}, peers)
+    yield from (_batch_race(decoder, outputs, photo, count) for count in (1, 8, 32))
+
+
+def _batch_race(decoder, outputs, photo, count):
+    """Both start from the batched tensors that a runtime returns."""
+    batched, photos = [array.repeat(count, axis=0) for array in outputs], [photo] * count
+
+    def loop():
+        return [decoder([array[n : n + 1] for array in batched], image=photo) for n in range(count)]
+
+    ours = partial(decoder.batch, batched, images=photos)
+    for found, expected in zip(ours(), loop(), strict=True):
+        np.testing.assert_array_equal(found.xyxy, expected.xyxy)
+    return Race(f"Decoder with batch() of {count}", {"Decoder": ours}, {"a loop of calls": loop}, 1)

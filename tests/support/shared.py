@@ -1,6 +1,6 @@
 """Tensors of trained models. Most may not be copied into the project, so they live beside it.
 
-A few are shipped, quantized. `tests/data/heads/README.md` lists them.
+A few are shipped. `tests/data/heads/README.md` lists them.
 """
 
 import os
@@ -28,6 +28,8 @@ stood_in: set[str] = set()  # the shipped frames that `capture` gave in that way
 
 
 def shared_path(name):
+    if (HEADS / name).is_file():
+        return HEADS / name
     if not SHARED.is_dir():
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"{name} is not shipped, and there is no {SHARED}")
