@@ -98,7 +98,9 @@ def _weights(weights: Region, is_integer: bool) -> Region:
 @inline
 def _row_totals(sums: Vector) -> Vector:
     if sums.dtype.kind == "i":
-        return fold_sum(sums, _INTEGER_PARTS)
+        while IS_ARM and sums.lanes > ROWS:  # NEON adds neighbours in one instruction.
+            sums = fold_sum(sums, 2)
+        return fold_sum(sums, sums.lanes // ROWS)
     order = (0, 1, 4, 5, 2, 3, 6, 7)
     low = [PARTS * _PAIRED.index(pixel) + lane for pixel in order for lane in (0, 1)]
     halves = sums.shuffle(low) + sums.shuffle([lane + 2 for lane in low])
@@ -127,7 +129,7 @@ def _fill_rows(
     while x < end - start:
         x = min(x, last)
         sums = _no_row_sums(scale, is_integer)
-        for chunk in range(len(offsets)):
+        for chunk in range(max(len(offsets), 1)):  # Known to run, it leaves the sums in their registers.
             own = part(weights, CHUNK * chunk, CHUNK)
             sums = _add_rows(sums, data, offsets[chunk] + x * pitch, pitch, own, zero_point, scale, storage)
         store(logits, x, _as_logits(_row_totals(sums), bias, logit_scale))

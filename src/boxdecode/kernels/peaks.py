@@ -1,7 +1,11 @@
 """Find each anchor's *peak*, its best raw score. Most of a frame's time is spent here."""
 
+import math
+
 from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Gate, Storage, Strip, Walk
+from boxdecode.compiler.cpu import IS_ARM
 from boxdecode.compiler.decorators import fused
+from boxdecode.compiler.inline import inline
 from boxdecode.compiler.vectors import (
     Region,
     Vector,
@@ -13,9 +17,11 @@ from boxdecode.compiler.vectors import (
     larger,
     load,
     lowest_bit,
+    maximum,
     part,
     quotient,
     repeat,
+    smaller,
     splat,
     store,
     where,
@@ -30,22 +36,34 @@ def _peak_count(gate: Gate) -> int:
     return gate.anchors * (1 + gate.has_background)
 
 
+@inline
+def _probe_max(probe: Vector, best: Vector) -> Vector:
+    """On Arm a NaN sticks, and `_settled` then lets it pass. Elsewhere it is dropped."""
+    return maximum(probe, best) if probe.dtype.kind == "f" else larger(probe, best)
+
+
+@inline
+def _settled(best: Vector) -> Vector:
+    return smaller(best, math.inf) if IS_ARM and best.dtype.kind == "f" else best
+
+
 @fused
 def _stretch_may_pass(
     data: Region, start: int, end: int, mask: int, cutoff: Vector, storage: Storage
 ) -> bool:
     """A rough test with whole vectors. Most bytes get no other look."""
     best, last = fetch_probe(data, start, cutoff, storage), end - PROBE_BYTES
-    best = larger(best, repeat(splat(lowest_key(to_probe(cutoff, storage)), storage.probe_lanes), _PERIODS))
+    nothing = repeat(splat(lowest_key(to_probe(cutoff, storage)), storage.probe_lanes), _PERIODS)
+    best = _probe_max(best, nothing)
     if start < last:
         # Where every lane counts, the rest can be read from aligned addresses.
         is_solid = mask == (1 << storage.probe_lanes) - 1
         start += PROBE_BYTES - ((address_of(data) + start) & (64 - storage.size) if is_solid else 0)
         while start < last:
-            best = larger(fetch_probe(data, start, cutoff, storage), best)
+            best = _probe_max(fetch_probe(data, start, cutoff, storage), best)
             start += PROBE_BYTES
-        best = larger(fetch_probe(data, last, cutoff, storage), best)
-    passes = column_max(best, _PERIODS) >= to_probe(cutoff, storage)
+        best = _probe_max(fetch_probe(data, last, cutoff, storage), best)
+    passes = column_max(_settled(best), _PERIODS) >= to_probe(cutoff, storage)
     return bool(any_lane(passes) and any_lane(passes & lanes_of(mask, storage.probe_lanes)))
 
 
@@ -132,11 +150,31 @@ def _clear(peaks: Region, start: int, count: int, cutoff: Vector, storage: Stora
 
 
 @fused
-def _plane_peaks(gate: Gate, strip: Strip, first: int, peaks: Region, storage: Storage) -> None:
+def _planes_may_pass(
+    gate: Gate, strip: Strip, first: int, end: int, cutoff: Vector, storage: Storage
+) -> bool:
+    size, every_lane = strip.count * storage.size, (1 << storage.probe_lanes) - 1
+    if size < PROBE_BYTES:
+        return True
+    for index in range(first, end):
+        start = strip.offset + gate.windows[index].offset
+        if _stretch_may_pass(gate.source[0].data, start, start + size, every_lane, cutoff, storage):
+            return True
+    return False
+
+
+@fused
+def _plane_peaks(
+    gate: Gate, strip: Strip, first: int, peaks: Region, cutoff: Vector, storage: Storage
+) -> None:
     """By cell, for one anchor. Four planes at a time: few streams for the prefetcher, and few stores."""
     data, windows, count = gate.source[0].data, gate.windows, strip.count
     lanes, last = storage.plane_lanes, first + strip.windows - 1
     for index in range(first, last + 1, 4):
+        # NEON needs two to five instructions for a register of floats, and only half that to probe it.
+        probes_first, end = IS_ARM and storage.lane_stride > 1, min(index + 4, last + 1)
+        if probes_first and not _planes_may_pass(gate, strip, index, end, cutoff, storage):
+            continue
         one = strip.offset + windows[index].offset
         two = strip.offset + windows[min(index + 1, last)].offset
         three = strip.offset + windows[min(index + 2, last)].offset
@@ -163,7 +201,7 @@ def _walk_planes(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
         if anchors > 1:
             _clear(peaks, own, count, cutoff, storage)
         first = strip.first_window + anchor * strip.windows
-        _plane_peaks(gate, strip, first, part(peaks, own, count), storage)
+        _plane_peaks(gate, strip, first, part(peaks, own, count), cutoff, storage)
         target = strip.first_peak + anchor
         for start in range(0, count if anchors > 1 else 0, lanes):
             if any_lane(load(peaks, own + start, lanes) >= to_keys(cutoff, storage)):

@@ -58,9 +58,10 @@ def _flip(levels: Region, target: Region, at: int, bits: int) -> None:
 
 @inline
 def _scale(levels: Region, target: Region, at: int, means: Region, coarse: Region, fine: Region) -> None:
-    for start in range(0, TERM_LANES, 8):
+    """No load follows a store, or a core that runs in order could not overlap the three parts."""
+    for start, loaded in [(start, levels.load(at + start, 8)) for start in range(0, TERM_LANES, 8)]:
         picks = range(start, start + 8)
-        centred = levels.load(at + start, 8).astype(np.float32) - means.shuffle(picks)
+        centred = loaded.astype(np.float32) - means.shuffle(picks)
         target.view(np.float32).store(
             at + start, centred * coarse.shuffle(picks) + centred * fine.shuffle(picks)
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from boxdecode.abi.resizing import I16, ROW_LANES, Resizing
 from boxdecode.abi.spans import U8, Span
+from boxdecode.compiler.cpu import IS_ARM
 from boxdecode.compiler.decorators import fused, kernel
 from boxdecode.compiler.inline import inline
 from boxdecode.compiler.values import join
@@ -130,13 +131,22 @@ def sample_row(job: Resizing, y: int, next_y: int, sums: Span[I16], columns: int
             plane[x] = (near * weights[2 * x] + far * weights[2 * x + 1]) >> 4
 
 
+def _high_products(sums: Vector, weight: Any) -> Vector:
+    """The upper 16 bits of each. NEON's instruction for that doubles the product first."""
+    if not IS_ARM:
+        return (sums.astype(np.int32) * weight.broadcast(sums.lanes) >> 16).astype(np.int16)
+    registers = (sums.shuffle(range(start, start + 8)) for start in range(0, sums.lanes, 8))
+    return join([one.intrinsic("aarch64.neon.sqdmulh", weight.broadcast(8).code) for one in registers]) >> 1
+
+
 @inline
 def _blend(upper: Region, lower: Region, near: Any, far: Any, levels: Region, x: int) -> None:
     above, below = (
-        sums.load(x, ROW_LANES).astype(np.int32) * weight.astype(np.int16).broadcast(ROW_LANES) >> 16
+        _high_products(sums.load(x, ROW_LANES), weight.astype(np.int16))
         for sums, weight in ((upper, near), (lower, far))
     )
-    levels.store(x, _saturated((above.astype(np.int16) + below.astype(np.int16) + 2) >> 2, np.uint8))
+    rounded = (above + below + 2) >> 2
+    levels.store(x, rounded if IS_ARM else _saturated(rounded, np.uint8))
 
 
 @fused
@@ -147,10 +157,18 @@ def blend_rows(
         _blend(upper, lower, near, far, levels, x)
 
 
+def _pair_sums(pairs: Region, x: int) -> Vector:
+    if IS_ARM:  # It can part even bytes from odd ones as it loads them.
+        both = pairs.load(x, 2 * ROW_LANES, np.uint8)
+        even, odd = (both.shuffle(range(first, both.lanes, 2)).astype(np.uint16) for first in (0, 1))
+        return even + odd
+    words = pairs.load(x, ROW_LANES, np.uint16)
+    return (words & 255) + (words >> 8)
+
+
 @inline
 def _average(upper: Region, lower: Region, levels: Region, x: int) -> None:
-    above, below = (pairs.load(x, ROW_LANES, np.uint16) for pairs in (upper, lower))
-    levels.store(x, ((above & 255) + (above >> 8) + (below & 255) + (below >> 8) + 2) >> 2)
+    levels.store(x, (_pair_sums(upper, x) + _pair_sums(lower, x) + 2) >> 2)
 
 
 @fused
