@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from boxdecode.tensors.spec import TensorSpec as TensorSpec
     from boxdecode.transform import Transform as Transform
 
+__version__ = "0.1.0"
+
 # Loaded on first use, so that `boxdecode --help` does not wait for NumPy.
 _MODULES = {
     "engine.context": ["ExecutionContext"],
@@ -75,4 +77,4 @@ if not TYPE_CHECKING:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return __all__
+        return [*__all__, "__version__"]

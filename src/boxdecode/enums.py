@@ -4,7 +4,11 @@ from enum import StrEnum
 
 
 class Profile(StrEnum):
-    """A family of detectors: what its heads hold, and how they become boxes."""
+    """A family of detectors: what its heads hold, and how they become boxes; see docs/lifecycle.md#profiles.
+
+    Example:
+        assert bd.Profile.YOLO_DFL_V1 == "yolo_dfl_v1"
+    """
 
     YOLO_DFL_V1 = "yolo_dfl_v1"
     YOLO26_V1 = "yolo26_v1"
@@ -32,7 +36,11 @@ class Profile(StrEnum):
 
 
 class Task(StrEnum):
-    """What a model gives beside boxes, scores and classes."""
+    """What a model gives beside boxes, scores and classes.
+
+    Example:
+        has_masks = decoder.plan.params.task == bd.Task.SEGMENTATION
+    """
 
     DETECTION = "detection"
     POSE = "pose"
@@ -42,14 +50,24 @@ class Task(StrEnum):
 
 
 class Mode(StrEnum):
-    """Whose arithmetic and limits to follow."""
+    """Whose arithmetic and limits to follow; see docs/numerics.md#two-modes.
 
-    DEVICE = "device"  # the specification's bounds and rounding
-    GENERAL = "general"  # the answer that the model's publisher gets
+    "device" has the specification's bounds and rounding. "general" gives the answer of the model's publisher.
+
+    Example:
+        assert decoder.plan.params.mode == bd.Mode.GENERAL
+    """
+
+    DEVICE = "device"
+    GENERAL = "general"
 
 
 class ScoreActivation(StrEnum):
-    """What turns a score channel into a probability."""
+    """What turns a score channel into a probability.
+
+    Example:
+        takes_logits = plan.params.score_activation != bd.ScoreActivation.IDENTITY
+    """
 
     SIGMOID = "sigmoid"
     IDENTITY = "identity"
@@ -57,9 +75,16 @@ class ScoreActivation(StrEnum):
 
 
 class Resize(StrEnum):
-    """How an image was fitted to the model's input."""
+    """How an image is fitted to the model's input.
 
-    LETTERBOX = "letterbox"  # aspect kept, centred
-    TOP_LEFT = "top_left"  # aspect kept, padded right and below
-    PAD = "pad"  # the same, but never enlarged
+    "letterbox" keeps its aspect, and centres it. "top_left" pads it right and below instead. "pad" does so
+    too, but never enlarges it. "stretch" fills the input.
+
+    Example:
+        canvas, transform = bd.letterbox(frame, (640, 640), bd.Resize.TOP_LEFT)
+    """
+
+    LETTERBOX = "letterbox"
+    TOP_LEFT = "top_left"
+    PAD = "pad"
     STRETCH = "stretch"

@@ -2,7 +2,18 @@
 
 
 class BoxDecodeError(ValueError):
-    """A refusal. `field` names the argument or tensor at fault."""
+    """Every refusal is this `ValueError`.
+
+    Attributes:
+        field: the argument or tensor at fault.
+        reason: what is wrong with it, and what to give instead.
+
+    Example:
+        try:
+            decoder(outputs, image_size=(0, 0))
+        except bd.BoxDecodeError as error:
+            print(error.field, error.reason)
+    """
 
     def __init__(self, field: str, reason: str) -> None:
         super().__init__(field, reason)

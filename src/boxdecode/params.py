@@ -16,13 +16,25 @@ from boxdecode.transform import Transform, checked_transform
 
 @dataclass(frozen=True)
 class Head:
-    """The input ports of one level. A combined head names one port more than once."""
+    """The input ports of one level, by their positions. A combined head names one port more than once.
+
+    Args:
+        boxes_input: the port of the boxes' channels.
+        scores_input: the port of the classes' scores.
+        extra_input: objectness, class ids or the best score, as the profile has it.
+        auxiliary_input: keypoints, mask coefficients or the angle; for "segmentation_pose", a list of the
+            coefficients' port and the keypoints'.
+        sizes_input: widths and heights, where `boxes_input` holds only the centres.
+
+    Example:
+        heads = [bd.Head(boxes_input=port, scores_input=port + 1) for port in (0, 2, 4)]
+    """
 
     boxes_input: int
     scores_input: int
-    extra_input: int | None = None  # objectness, class ids or the best score, as the profile has it
-    auxiliary_input: int | Sequence[int] | None = None  # the task's channels; for several tasks, a port each
-    sizes_input: int | None = None  # decoded widths and heights, where `boxes_input` holds only the centres
+    extra_input: int | None = None
+    auxiliary_input: int | Sequence[int] | None = None
+    sizes_input: int | None = None
 
 
 def _quantization(field: str, value: Any) -> dict[int, Any]:
@@ -42,10 +54,16 @@ def _variances(field: str, value: Any) -> tuple[float, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Params:
-    """The settings of `check_inference`. Sizes are (width, height); None or "auto" takes the profile's own.
+    """The settings of `check_inference`, by keyword. All are listed in docs/lifecycle.md#params.
+
+    Args:
+        profile: the family of the heads; see `Profile`.
+        model_input_size: the (width, height) of the model's input.
+        num_classes: how many classes it has.
+        heads: a `Head` for each level.
 
     Example:
-        Params(profile="yolo_dfl_v1", model_input_size=(640, 640), num_classes=80, heads=[Head(0, 1)])
+        bd.Params(profile="yolo_dfl_v1", model_input_size=(640, 640), num_classes=80, heads=[bd.Head(0, 1)])
     """
 
     # A field without an `Option` of its own has that of its twin among the decoder's keywords.

@@ -124,11 +124,19 @@ def _thresholds(iou: float) -> tuple[float, float]:
 
 
 def nms(xyxy: Any, scores: Any, iou: float = 0.45, class_id: Any = None) -> Array:
-    """Indices of the boxes that greedy NMS keeps, best first; equal scores go in order of index.
+    """The indices of the boxes that greedy NMS keeps, best first, in close to linear time.
 
-    Boxes are corners, in pixels or normalised. With `class_id`, only boxes of one class suppress each
-    other. A box that is empty, inverted, not finite or beyond 2^24 is never kept, nor is a score that is
-    not finite.
+    Equal scores go in order of index. It never keeps a box that is empty, inverted, not finite, beyond 2^24
+    or of an area from 2^31, nor a score that is not finite.
+
+    Args:
+        xyxy: float32 or float64 (N, 4) corners, in any unit.
+        scores: (N,).
+        iou: a kept box suppresses those that overlap it by more than this.
+        class_id: integers, (N,). With them, only boxes of one class suppress each other.
+
+    Example:
+        kept = found[bd.nms(found.xyxy, found.confidence, iou=0.45, class_id=found.class_id)]
     """
     scratch = _thread.scratch
     if scratch is None:

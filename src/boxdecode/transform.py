@@ -18,10 +18,24 @@ def _pair(field: str, value: Any, least: float) -> tuple[float, float]:
 
 @dataclass(frozen=True, init=False)
 class Transform:
-    """`model = image * scale + offset`, along x and y."""
+    """How an image was fitted to the model: `model = image * scale + offset`, along x and y.
+
+    Args:
+        image_size: the original's (width, height).
+        scale: model pixels for each pixel of the image: one number, or (x, y).
+        offset: where the image's top left corner lies in the model's input. It is negative for a crop.
+
+    Attributes:
+        image_size, offset: as above.
+        content_size: the whole image's (width, height), in model pixels.
+
+    Example:
+        crop = bd.Transform((1920, 1080), scale=1, offset=(-640, -320))  # the crop at (640, 320)
+        found = decoder(outputs, transform=crop)
+    """
 
     image_size: Size
-    content_size: tuple[float, float]  # the whole image, in model pixels
+    content_size: tuple[float, float]
     offset: tuple[float, float]
 
     def __init__(
@@ -38,7 +52,16 @@ class Transform:
 
     @classmethod
     def fit(cls, image_size: Size, model_size: Size, resize: Resize | str = Resize.LETTERBOX) -> Transform:
-        """The transform of one of the usual ways to resize."""
+        """The transform of one of the usual ways to resize.
+
+        Args:
+            image_size: the original's (width, height).
+            model_size: the (width, height) of the model's input.
+            resize: "letterbox", "top_left", "pad" or "stretch"; see `Resize`.
+
+        Example:
+            assert bd.Transform.fit((1920, 1080), (640, 640)).offset == (0, 140)
+        """
         image, model = checks.size("image_size", image_size), checks.size("model_size", model_size)
         resize = checks.choice("resize", resize, Resize)
         gain = min(model[0] / image[0], model[1] / image[1])
@@ -55,6 +78,7 @@ class Transform:
 
     @property
     def scale(self) -> tuple[float, float]:
+        """Model pixels for each pixel of the image, as (x, y)."""
         return self.content_size[0] / self.image_size[0], self.content_size[1] / self.image_size[1]
 
 

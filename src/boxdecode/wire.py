@@ -25,7 +25,7 @@ _COUNT_BYTES = 4
 
 
 class LevelProposals(NamedTuple):
-    """One level's proposals, best first."""
+    """One level's proposals, best first: float32 `xyxy` (N, 4) and `scores` (N,)."""
 
     xyxy: Array
     scores: Array
@@ -90,20 +90,50 @@ def _encode(outputs: Any, *sections: str) -> bytes:
 
 
 def encode_boxes(outputs: Sequence[Array]) -> bytes:
+    """The payload of boxes. Any further outputs are left out.
+
+    Args:
+        outputs: int32 boxes (K, 4), scores, class ids and count, as `execute` fills them in "device" mode.
+
+    Example:
+        payload = bd.wire.encode_boxes(buffers)
+    """
     return _encode(outputs)
 
 
 def encode_pose(outputs: Sequence[Array]) -> bytes:
-    """Keypoints past the model's own are zero."""
+    """The payload of boxes and 17 keypoints. Those past the model's own are zero.
+
+    Args:
+        outputs: those of `encode_boxes`, and keypoints (K, P, 3) in whole pixels.
+
+    Example:
+        payload = bd.wire.encode_pose(buffers)
+    """
     return _encode(outputs, "pose")
 
 
 def encode_masks(outputs: Sequence[Array]) -> bytes:
+    """The payload of boxes and masks.
+
+    Args:
+        outputs: those of `encode_boxes`, and uint8 masks (K, 160, 160).
+
+    Example:
+        payload = bd.wire.encode_masks(buffers)
+    """
     return _encode(outputs, "masks")
 
 
 def encode_masks_and_pose(outputs: Sequence[Array]) -> bytes:
-    """The masks' payload and then the pose records, from the outputs of `task="segmentation_pose"`."""
+    """The masks' payload, and then the records of pose.
+
+    Args:
+        outputs: those of `encode_masks`, and keypoints (K, P, 3) in whole pixels.
+
+    Example:
+        payload = bd.wire.encode_masks_and_pose(buffers)
+    """
     return _encode(outputs, "masks", "pose")
 
 
@@ -154,14 +184,14 @@ def _decode(
 
 
 def decode_boxes(payload: Any, capacity: int | None = None) -> tuple[Array, ...]:
-    """Boxes, scores, class ids and count, as `execute` fills them.
+    """Boxes (K, 4), scores (K,), class ids (K,) and count (1,), as `execute` fills them.
 
     Args:
         payload: one that starts with boxes, as those of pose and masks do. What follows them is not read.
         capacity: the rows to return; by default, as many as the payload has room for.
 
     Example:
-        boxes, scores, class_ids, (count,) = decode_boxes(payload)
+        boxes, scores, class_ids, (count,) = bd.wire.decode_boxes(payload)
     """
     data = as_bytes("payload", payload)
     if capacity is None:
@@ -171,22 +201,57 @@ def decode_boxes(payload: Any, capacity: int | None = None) -> tuple[Array, ...]
 
 
 def decode_pose(payload: Any, capacity: int | None = None, keypoints: int = _KEYPOINTS) -> tuple[Array, ...]:
+    """Boxes (K, 4), scores, class ids, count and float32 keypoints (K, P, 3).
+
+    Args:
+        payload: bytes, as `encode_pose` gives them.
+        capacity: the payload's number of slots, K. By default its length tells.
+        keypoints: how many the model has, P.
+
+    Example:
+        boxes, scores, class_ids, (count,), keypoints = bd.wire.decode_pose(payload)
+    """
     return _decode(payload, capacity, "pose", keypoints=keypoints)
 
 
 def decode_masks(payload: Any, capacity: int | None = None) -> tuple[Array, ...]:
+    """Boxes (K, 4), scores, class ids, count and uint8 masks (K, 160, 160).
+
+    Args:
+        payload: bytes, as `encode_masks` gives them.
+        capacity: the payload's number of slots, K. By default its length tells.
+
+    Example:
+        boxes, scores, class_ids, (count,), masks = bd.wire.decode_masks(payload)
+    """
     return _decode(payload, capacity, "masks")
 
 
 def decode_masks_and_pose(
     payload: Any, capacity: int | None = None, keypoints: int = _KEYPOINTS
 ) -> tuple[Array, ...]:
-    """Boxes, scores, class ids, count, masks (K, 160, 160) and keypoints (K, keypoints, 3)."""
+    """Boxes (K, 4), scores, class ids, count, masks (K, 160, 160) and keypoints (K, P, 3).
+
+    Args:
+        payload: bytes, as `encode_masks_and_pose` gives them.
+        capacity: the payload's number of slots, K. By default its length tells.
+        keypoints: how many the model has, P.
+
+    Example:
+        boxes, scores, class_ids, (count,), masks, keypoints = bd.wire.decode_masks_and_pose(payload)
+    """
     return _decode(payload, capacity, "masks", "pose", keypoints=keypoints)
 
 
 def group_by_level(outputs: Sequence[Array]) -> list[LevelProposals]:
-    """RCNN outputs as float32 corners and scores, for each of the four levels."""
+    """The proposals of each of the four levels, as float32 `xyxy` (N, 4) and `scores` (N,), best first.
+
+    Args:
+        outputs: those of `rcnn_proposals_v1`: boxes (K, 4), scores, class ids, count and levels (K,).
+
+    Example:
+        counts = [len(level.scores) for level in bd.wire.group_by_level(buffers)]
+    """
     (boxes, scores, _, _, levels), count = _checked(outputs, 1)
     if levels.ndim != 1 or not np.isin(levels[:count], range(LEVELS)).all():
         raise checks.refusal("outputs[4]", levels, "give the levels, 0 to 3, of rcnn_proposals_v1")
@@ -200,7 +265,15 @@ def _level_layout(per_level: int) -> np.dtype[Any]:
 
 
 def encode_rcnn(outputs: Sequence[Array], per_level: int) -> bytes:
-    """The stage-one payload: for each level a count, and `per_level` records of FP16."""
+    """The stage-one payload: for each level a count, and its proposals rounded to FP16.
+
+    Args:
+        outputs: as for `group_by_level`.
+        per_level: the slots of each level, as in `rcnn_per_level_topk`.
+
+    Example:
+        payload = bd.wire.encode_rcnn(buffers, per_level=100)
+    """
     payload = np.zeros(LEVELS, _level_layout(checks.whole("per_level", per_level, 1, QUOTA_LIMIT)))
     for level, (corners, scores) in enumerate(group_by_level(outputs)):
         if len(scores) > per_level:
@@ -215,6 +288,15 @@ def encode_rcnn(outputs: Sequence[Array], per_level: int) -> bytes:
 
 
 def decode_rcnn(payload: Any, per_level: int | None = None) -> list[LevelProposals]:
+    """Each level's proposals, as `group_by_level` gives them.
+
+    Args:
+        payload: bytes, as `encode_rcnn` gives them.
+        per_level: the slots of each level. By default the payload's length tells.
+
+    Example:
+        xyxy, scores = bd.wire.decode_rcnn(payload)[0]
+    """
     if per_level is None:
         per_level = _capacity(payload, None, LEVELS * _COUNT_BYTES, LEVELS * 12)
     per_level = checks.whole("per_level", per_level, 1, QUOTA_LIMIT)
@@ -238,7 +320,14 @@ def _oriented_header(capacity: int, count: int) -> list[int]:
 
 
 def encode_oriented(outputs: Sequence[Array]) -> bytes:
-    """The payload `BBOX_OBB_V1`, from the outputs of `task="oriented"`. It leaves out the upright hulls."""
+    """The payload `BBOX_OBB_V1`. It leaves out the upright hulls.
+
+    Args:
+        outputs: those of `task="oriented"`: hulls, scores, class ids, count, and float32 boxes (K, 5).
+
+    Example:
+        payload = bd.wire.encode_oriented(buffers)
+    """
     (_, scores, class_ids, _, xywhr), count = _checked(outputs, 1, is_signed=True)
     if xywhr.shape[1:] != (5,) or xywhr.dtype != np.float32:
         raise checks.refusal("outputs[4]", xywhr.shape, "give oriented boxes, float32 (K, 5)")
@@ -250,7 +339,15 @@ def encode_oriented(outputs: Sequence[Array]) -> bytes:
 
 
 def decode_oriented(payload: Any, capacity: int | None = None) -> tuple[Array, ...]:
-    """Oriented boxes (K, 5), scores, class ids and count."""
+    """Oriented boxes (K, 5), scores, class ids and count. The payload has no hulls.
+
+    Args:
+        payload: bytes, as `encode_oriented` gives them.
+        capacity: the payload's number of slots, K. By default its length tells.
+
+    Example:
+        xywhr, scores, class_ids, (count,) = bd.wire.decode_oriented(payload)
+    """
     layout = _oriented_layout(capacity := _capacity(payload, capacity, 32, 32))
     header, records = _sized_bytes(payload, capacity, layout.itemsize).view(layout)[0].copy()
     if header.tolist() != _oriented_header(capacity, int(header[3])):
@@ -287,7 +384,7 @@ def encode_features(outputs: Sequence[Array], dtype: Any = "float32") -> bytes:
         dtype: of the descriptors: float32 or bfloat16. Descriptors that are int8 already stay as they are.
 
     Example:
-        payload = encode_features(outputs, "bfloat16")
+        payload = bd.wire.encode_features(buffers, "bfloat16")
     """
     what = "the outputs of execute(): points, scores, descriptors, count"
     *arrays, counted = (as_array("outputs", one) for one in checks.items("outputs", outputs, what, 4))
@@ -323,8 +420,11 @@ def encode_features(outputs: Sequence[Array], dtype: Any = "float32") -> bytes:
 def decode_features(payload: Any) -> tuple[Array, ...]:
     """Points (K, 2), scores, descriptors (K, D) in the payload's dtype, and count, from `FEATURE_POINTS_V1`.
 
+    Args:
+        payload: bytes, whose header gives K and D.
+
     Example:
-        xy, scores, descriptors, (count,) = decode_features(payload)
+        xy, scores, descriptors, (count,) = bd.wire.decode_features(payload)
     """
     data, size = as_bytes("payload", payload), _FEATURES_HEADER.itemsize
     header = data[:size].view(_FEATURES_HEADER)[0] if data.size >= size else np.zeros((), _FEATURES_HEADER)

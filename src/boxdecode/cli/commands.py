@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from boxdecode import __version__
 from boxdecode.cli.flags import (
     FILE,
     FOLDER,
@@ -22,7 +23,7 @@ _FORMATS = ["jsonl", "coco", "coco-dataset"]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="boxdecode")
+@click.version_option(__version__)
 def boxdecode() -> None:
     """Turn a detector's raw outputs into boxes, keypoints, masks and proposals."""
 

@@ -40,9 +40,15 @@ def _frame_size(image_size: Size | None, transform: Transform | None) -> Size | 
 
 
 class Decoder:
-    """Decodes every frame of one model. Threads may share it, and it can be pickled.
+    """Turns the outputs of one model into `Detections`, frame after frame.
 
-    Its options are fixed when it is built; for others, build another.
+    Build one with `from_outputs`, `from_onnx`, `from_manifest` or `load`. Its options are then fixed; for
+    others, build another. Threads may share it, and it can be pickled.
+
+    Example:
+        decoder = bd.Decoder.from_outputs(outputs, (640, 640))
+        print(decoder)  # every choice that it made
+        found = decoder(outputs, image=frame)
     """
 
     __slots__ = (
@@ -79,12 +85,12 @@ class Decoder:
         """Learn from one frame's outputs.
 
         Args:
-            outputs: a list or a dict of arrays, as the runtime returned them.
+            outputs: a list or a dict of tensors, in the shapes and dtypes that the runtime gave them.
             model_size: the (width, height) of the tensor that the model is fed.
-            options: what to keep, and what the tensors mean; see `Keywords`.
+            options: what to keep, and what the tensors mean; see docs/exports.md#options.
 
         Example:
-            decoder = Decoder.from_outputs(outputs, (640, 640), export="rknn", confidence=0.4)
+            decoder = bd.Decoder.from_outputs(outputs, (640, 640), export="ultralytics", confidence=0.4)
         """
         checked, tensors = checked_options({**options, "model_size": model_size}), keyed(outputs)
         if checked.export == "roi_heads":
@@ -107,7 +113,7 @@ class Decoder:
             options: as for `from_outputs`. They take precedence over the model's metadata.
 
         Example:
-            found = Decoder.from_onnx("yolo11n.onnx")(outputs, image=frame)
+            found = bd.Decoder.from_onnx("model.onnx")(outputs, image=frame)
         """
         onnx = model if isinstance(model, ModelFile) else ModelFile(model)
         if onnx.description is not None:  # `cut` has proved it, so there is nothing to learn.
@@ -139,7 +145,7 @@ class Decoder:
             options: as for `from_outputs`. They take precedence over a config's settings.
 
         Example:
-            found = Decoder.from_manifest("yolov8n_mpk.json")(device_buffer, image_size=(1280, 720))
+            found = bd.Decoder.from_manifest("boxdecode_yolov8n.json")(device_buffer, image_size=(1280, 720))
         """
         from boxdecode.decoder.manifested import ManifestDecoder
 
@@ -155,7 +161,7 @@ class Decoder:
             options: what to keep, `names` and `quantization`. They take precedence over the file.
 
         Example:
-            found = Decoder.load("model.toml", confidence=0.4)(outputs, image=frame)
+            found = bd.Decoder.load("model.toml", confidence=0.4)(outputs, image=frame)
         """
         from boxdecode.decoder.described import described_decoder
         from boxdecode.sources.descriptions import read_description
@@ -166,8 +172,13 @@ class Decoder:
     def from_toml(text: str, *, dtypes: Any = None, **options: Unpack[Keywords]) -> Decoder:
         """As `load`, from the text that `to_toml` returns.
 
+        Args:
+            text: the TOML.
+            dtypes: as for `load`.
+            options: as for `load`.
+
         Example:
-            decoder = Decoder.from_toml(text, dtypes={"out": "int8"}, quantization={"out": (0.1, -3)})
+            strict = bd.Decoder.from_toml(decoder.to_toml(), confidence=0.8)
         """
         from boxdecode.decoder.described import described_decoder
         from boxdecode.sources.descriptions import parsed_description
@@ -175,7 +186,14 @@ class Decoder:
         return described_decoder(parsed_description("text", text), dtypes, options)
 
     def to_toml(self, *, pixels: Any = None) -> str:
-        """Every choice that the decoder has made, as the text that `save` writes."""
+        """Every choice that the decoder has made, as the text that `save` writes.
+
+        Args:
+            pixels: as for `save`.
+
+        Example:
+            print(decoder.to_toml())
+        """
         from boxdecode.sources.description_text import as_toml
 
         case = self._first_case()
@@ -189,7 +207,7 @@ class Decoder:
             pixels: what the model is fed, if that is not what `decoder.pixels` says.
 
         Example:
-            Decoder.from_onnx("model.onnx").save("model.toml")
+            decoder.save("model.toml")
         """
         from boxdecode.sources.files import replacing
 
@@ -212,10 +230,22 @@ class Decoder:
         model_size: Size | None = None,
         proposals: Any = None,
     ) -> Detections:
-        """Decode one frame. Give the original image, its (width, height), or the transform that fitted it.
+        """Decode one frame. To place the boxes it needs the `image`, its `image_size`, or a `transform`.
 
-        `roi_heads` also takes the `proposals` that it was run on: (rows, 4) corners in the model's pixels.
-        `superpoint` returns `Features`.
+        SuperPoint gives `Features` instead.
+
+        Args:
+            outputs: a list or a dict of NumPy arrays, or of CPU tensors that support DLPack, such as
+                PyTorch's (BF16 too). They are read in place. A list keeps the order of the first frame's.
+            image: the original, as an (H, W) or (H, W, C) array or a Pillow image. Only its size is read.
+            image_size: the original's (width, height).
+            transform: how the original was fitted to the model, as a `Preprocessor` returns it. Without
+                one, it is taken to be fitted by the decoder's `resize`.
+            model_size: the (width, height) that a dynamic model was fed this time.
+            proposals: for `roi_heads`, the (rows, 4) corners that it was run on, in the model's pixels.
+
+        Example:
+            found = decoder(outputs, image_size=(1280, 720))
         """
         if proposals is not None:
             if not self._is_second_stage:
@@ -255,7 +285,19 @@ class Decoder:
         transforms: Sequence[Transform] | None = None,
         model_size: Size | None = None,
     ) -> list[Detections]:
-        """Decode outputs whose first axis is the frame. Give an image, a size or a transform for each."""
+        """Decode several frames. Give `images`, `image_sizes` or `transforms`, with one for each frame.
+
+        Args:
+            outputs: as for a call, with the frames on the first axis of every tensor.
+            images: the originals.
+            image_sizes: each original's (width, height).
+            transforms: how each was fitted to the model.
+            model_size: as for a call.
+
+        Example:
+            pair = [np.concatenate([tensor, tensor]) for tensor in outputs]
+            first, second = decoder.batch(pair, image_sizes=[(1280, 720), (640, 480)])
+        """
         if (images is None) + (image_sizes is None) + (transforms is None) != 2:
             raise BoxDecodeError("images", "give exactly one of images, image_sizes and transforms")
         if self._first and self._first.pool.setup.rows_vary:

@@ -36,14 +36,14 @@ class Detector:
         pixels: the values that the model takes, as for `Preprocessor`. The default is its publisher's.
         input_quantization: the input's (scale, zero_point), for a model that does not state it.
         model_size: the input's (width, height), if the model leaves it open.
-        options: those of `Decoder`, such as `confidence` and `classes`.
+        options: those of `Decoder`, such as `confidence` and `classes`; see docs/exports.md#options.
 
     Attributes:
         decoder: the `Decoder` of the model's outputs.
         pixels: the values that the model is fed.
 
     Example:
-        detector = bd.Detector("yolo11n.onnx", color_order="bgr", confidence=0.4)
+        detector = bd.Detector("model.onnx", color_order="rgb", confidence=0.4)
         found = detector(frame)
     """
 
@@ -166,7 +166,7 @@ class Detector:
             class_agnostic: as for `merge`. The default is the decoder's.
 
         Example:
-            found = detector.tiled("aerial.jpg", tile_size=(640, 640), overlap=0.2)
+            found = detector.tiled("photo.jpg", tile_size=(320, 320), overlap=0.2)
         """
         rgb, params = self._as_rgb(image), self.decoder.plan.params
         width, height = params.model_input_size if tile_size is None else checks.size("tile_size", tile_size)

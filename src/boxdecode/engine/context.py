@@ -25,7 +25,14 @@ def _as_arrays(field: str, tensors: tuple[Any, ...]) -> tuple[Array, ...]:
 
 
 class ExecutionContext:
-    """All the scratch and compiled code that a plan needs. Give each thread its own."""
+    """All the scratch and compiled code that a plan needs. Give each thread its own.
+
+    Args:
+        plan: what `check_inference` returned, or a decoder's `plan`.
+
+    Example:
+        context = bd.ExecutionContext(plan)
+    """
 
     def __init__(self, plan: Plan) -> None:
         if not isinstance(plan, Plan):
@@ -51,7 +58,20 @@ class ExecutionContext:
         image_size: Size | None = None,
         transform: Transform | None = None,
     ) -> int:
-        """Decode one frame, and return the count. `image_size` or `transform` holds for this call alone."""
+        """Decode one frame into your buffers, and return the count. Unused slots are zeroed.
+
+        It releases the GIL, allocates no array, copies no tensor and starts no thread. If it refuses, the
+        buffers are untouched.
+
+        Args:
+            inputs: an array or bytes for each port, as `plan.inputs` describes it.
+            outputs: the buffers to fill, as `plan.allocate_outputs()` makes them.
+            image_size: the original's (width, height), for this call alone.
+            transform: how it was fitted to the model, for this call alone.
+
+        Example:
+            count = bd.ExecutionContext(plan).execute(plan.split(device_buffer), buffers)
+        """
         engine = self._engine
         inputs = tuple(inputs) if type(inputs) in _LISTS else checks.items("inputs", inputs, "a list")
         outputs = tuple(outputs) if type(outputs) in _LISTS else checks.items("outputs", outputs, "a list")

@@ -36,22 +36,19 @@ class Preprocessor:
             "imagenet", all RGB; "bgr" (0 to 255); or `(mean, deviation)` of pixels from 0 to 1, each one
             number or three. `(mean, deviation, "bgr")` puts blue first. The default is "unit", or "raw" for
             uint8 without quantization. It is refused if the quantization leaves it fewer than 192 codes.
-        quantization: the (scale, zero_point) of an int8 or uint8 input.
+        quantization: the (scale, zero_point) of an int8 or uint8 input. Codes are rounded, and clipped.
         color_order: "rgb" or "bgr": the order of the arrays that you give. Paths and Pillow images need none.
-        resize: "letterbox", "top_left" or "stretch".
-        fill: the level of the padding, 0 to 255.
-        channels: 3, or 1 for a model that takes grey.
+        resize: "letterbox", "top_left", "pad" or "stretch"; see `Resize`.
+        fill: the level of the padding, 0 to 255, before it is normalised.
+        channels: 3, or 1 for a model that takes grey: BT.601's, taken after the resize.
 
     Attributes:
         shape: the tensor's, with its batch axis.
         dtype: the tensor's.
 
     Example:
-        >>> import boxdecode as bd, numpy as np
-        >>> prepare = bd.Preprocessor((640, 640), color_order="bgr")
-        >>> tensor, transform = prepare(np.zeros((1080, 1920, 3), np.uint8))
-        >>> tensor.shape, transform.offset
-        ((1, 3, 640, 640), (0, 140))
+        prepare = bd.Preprocessor((640, 640), dtype="uint8", axis_order="channels_last", color_order="bgr")
+        assert prepare.shape == (1, 640, 640, 3)
     """
 
     def __init__(
@@ -126,7 +123,10 @@ class Preprocessor:
         Args:
             image: a uint8 array of (H, W) or (H, W, C) with any strides, a Pillow image, or a photo's path.
                 C is 1, 3 or 4; a fourth channel is ignored.
-            out: an array of this `shape` and `dtype` to fill, such as `batch[n : n + 1]`.
+            out: a contiguous array of this `shape` and `dtype` to fill, such as `batch[n : n + 1]`.
+
+        Example:
+            tensor, transform = bd.Preprocessor((640, 640), color_order="rgb")(frame)
         """
         pixels, is_bgr = as_pixels(image, self._color_order)
         if out is None:
@@ -155,6 +155,12 @@ def letterbox(
     """The image fitted to the model, as uint8 (height, width, 3), and the transform to give the decoder.
 
     An array's channels keep their order. For any other dtype, layout or range, use a `Preprocessor`.
+
+    Args:
+        image: a uint8 array of (H, W) or (H, W, C), a Pillow image, or a photo's path.
+        model_size: the (width, height) of the model's input.
+        resize: "letterbox", "top_left", "pad" or "stretch"; see `Resize`.
+        fill: the level of the padding, 0 to 255.
 
     Example:
         canvas, transform = bd.letterbox(frame, (640, 640))

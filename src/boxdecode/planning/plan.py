@@ -33,19 +33,35 @@ from boxdecode.tensors.spec import TensorSpec, padded_size
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A checked request and its tables. It never changes, so threads and contexts may share it."""
+    """What `check_inference` returns. It never changes, so threads may share it, and it can be pickled.
 
-    params: Params  # with every default filled in
+    Attributes:
+        params: the `Params`, with every default filled in.
+        inputs: a `TensorSpec` of (H, W, C) for each port.
+        outputs: a `TensorSpec` for each buffer that `execute` fills.
+        scratch_bytes: the most that each `ExecutionContext` reserves.
+
+    Example:
+        shapes = [spec.shape for spec in decoder.plan.outputs]
+    """
+
+    params: Params
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    scratch_bytes: int  # at most, for each context
+    scratch_bytes: int
     ports: tuple[Port, ...] = field(repr=False)
     recipe: Recipe = field(repr=False)
     gates: tuple[GatePlan, ...] = field(repr=False)
     tasks: tuple[TaskPlan, ...] = field(repr=False)
 
     def allocate_outputs(self) -> tuple[Array, ...]:
-        """Boxes, scores, class ids, count, and then each task's output."""
+        """Buffers for `execute`: boxes (K, 4), scores (K,), class ids (K,), count (1,), and the tasks'.
+
+        K is `max_detections`; see docs/lifecycle.md#outputs.
+
+        Example:
+            boxes, scores, class_ids, count = plan.allocate_outputs()
+        """
         return tuple(np.zeros(spec.shape, spec.dtype) for spec in self.outputs)
 
     @cached_property
@@ -54,7 +70,15 @@ class Plan:
         return tuple(map(padded_size, self.inputs))
 
     def split(self, buffer: Any, offsets: Sequence[int] | None = None) -> tuple[Array, ...]:
-        """Each port's bytes in one device buffer, without a copy: back to back, or at `offsets`."""
+        """Each port's bytes in one device buffer, as uint8 views.
+
+        Args:
+            buffer: bytes, or a one-dimensional uint8 array.
+            offsets: where each port starts. Without them, the ports lie back to back and fill the buffer.
+
+        Example:
+            ports = plan.split(device_buffer)
+        """
         data = as_bytes("buffer", buffer)
         if offsets is None:
             spans = _back_to_back(self.padded_sizes, data.size)
@@ -111,7 +135,20 @@ def _with_defaults(params: Params, recipe: Recipe, ports: Sequence[Port]) -> Par
 def check_inference(
     inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec] | None, params: Params
 ) -> Plan:
-    """Refuse what cannot be decoded, and prepare the rest. With `outputs=None` their specs are derived."""
+    """Refuse every mistake that does not depend on a frame, and prepare the tables for decoding.
+
+    Args:
+        inputs: a `TensorSpec` for each port: (H, W, C), after any axes of length 1.
+        outputs: the specs of your buffers, to have them checked; or None, to have them derived.
+        params: what the ports mean, and what to keep.
+
+    Example:
+        specs = [bd.TensorSpec((20, 20, 64), "float32"), bd.TensorSpec((20, 20, 80), "float32")]
+        params = bd.Params(
+            profile="yolo_dfl_v1", model_input_size=(640, 640), num_classes=80, heads=[bd.Head(0, 1)]
+        )
+        plan = bd.check_inference(specs, None, params)
+    """
     params = checked_settings(params)
     specs, ports = checked_ports(inputs, params)
     tasks = tuple(task(params, ports) for task in tasks_of(params))

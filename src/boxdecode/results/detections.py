@@ -84,7 +84,13 @@ def _plain_rows(array: Array | None, count: int) -> list[Any]:
 
 
 class Detection(NamedTuple):
-    """One row of `Detections`, in Python's own numbers. What the result lacks is None.
+    """One row of `Detections`: a named tuple of Python's own numbers. What the result lacks is None.
+
+    Attributes:
+        xyxy: the four corners' coordinates.
+        confidence, class_id, class_name, level: one value each.
+        keypoints: (x, y, visibility) for each point.
+        xywhr, corners: an oriented box's five numbers, and its four (x, y).
 
     Example:
         for one in found:
@@ -106,22 +112,25 @@ class Detections:
 
     The arrays belong to this object, and an edit either shows in every other form or is refused. Masks
     and oriented boxes are read-only, and so are the `xyxy` and `image_size` of a result that has them.
+    Iterating gives a `Detection` for each row. Build one yourself to draw or merge boxes from elsewhere.
 
-    Attributes:
+    Args:
         xyxy: float32 (N, 4) corners.
         confidence: float32 (N,).
         class_id: int32 (N,).
-        image_size: The original's (width, height).
-        names: A read-only dict from class id to name, or None. Assign another to rename classes.
-        num_classes: The model's class count, or None if it is unknown.
-        keypoints: float32 (N, P, 3) of x, y and visibility, or None.
-        xywhr: For oriented boxes, read-only float32 (N, 5): centre, size, and the angle in radians, clockwise
-            on the screen. They are not clipped, and `xyxy` is their upright hull, clipped. Otherwise None.
-        level: int32 (N,), each RCNN proposal's pyramid level, or None.
+        image_size: the original's (width, height).
+        names: a dict from class id to name, or None. It is read-only; assign another to rename classes.
+        num_classes: the model's class count, or None if it is unknown.
+        columns: further arrays by name, such as "keypoints".
+
+    Attributes:
+        xyxy, confidence, class_id, image_size, names, num_classes: as above.
+        keypoints: float32 (N, P, 3) of x, y and visibility, which is 1 if the model has none; or None.
+        level: int32 (N,), each RCNN proposal's pyramid level; or None.
 
     Example:
-        found = decoder(outputs, image=frame)
-        people = found[found.class_name == "person"]
+        cups = found[found.class_name == "cup"]
+        own = bd.Detections(np.float32([[10, 20, 110, 220]]), np.float32([0.9]), np.int32([0]), (600, 400))
     """
 
     # With slots, an attribute that no selection or export would know of cannot be set.
@@ -174,7 +183,14 @@ class Detections:
         return len(self._confidence)
 
     def __getitem__(self, index: Any) -> Detections:
-        """A copy of some detections: by position, slice, list of positions or bool (N,) array."""
+        """A copy of some detections. Even one position gives a `Detections`.
+
+        Args:
+            index: a position, a slice, a list of positions or a bool (N,) array; but no lone True or False.
+
+        Example:
+            best, sure = found[:1], found[found.confidence > 0.5]
+        """
         picks = picks_of(len(self), index)
         return Detections(
             self._xyxy[picks],
@@ -208,12 +224,23 @@ class Detections:
         return self._columns.get("masks")
 
     def arrays(self) -> dict[str, Array]:
-        """Every array that has a row for each detection, but the masks, by the name of its attribute."""
+        """`class_id`, `confidence` and `xyxy` by name, with any `keypoints`, `xywhr` and `level`.
+
+        They are the result's own arrays, not copies.
+
+        Example:
+            np.savez("found.npz", **found.arrays())
+        """
         columns = {name: column for name, column in self._columns.items() if name != "masks"}
         return {"class_id": self._class_id, "confidence": self._confidence, "xyxy": self._xyxy, **columns}
 
     @property
     def xywhr(self) -> Array | None:
+        """Read-only float32 (N, 5): each oriented box's centre, size and angle. None for upright ones.
+
+        The angle is in radians, clockwise on the screen. These boxes are not clipped; `xyxy` is their
+        upright hull, clipped.
+        """
         return self._columns.get("xywhr")
 
     @property
@@ -238,7 +265,13 @@ class Detections:
         return self._mask
 
     def mask_crops(self) -> Iterator[MaskCrop]:
-        """Each mask's (x, y, pixels) inside its box, as a new array. Empty if the model has no masks."""
+        """Each mask inside its box, one at a time. Empty if the model has no masks.
+
+        A crop is `(x, y, pixels)`: a new bool (h, w) array, whose first element is the image's pixel (x, y).
+
+        Example:
+            areas = [pixels.sum() for x, y, pixels in found.mask_crops()]
+        """
         if self._masks is not None:
             yield from map(self._masks.cropper(), range(len(self)))
 
@@ -300,7 +333,11 @@ class Detections:
     def to_supervision(self) -> Any:
         """A `supervision.Detections` with arrays of its own, masks too, which may all be edited.
 
-        Masks that would take over 1 GiB at full size come as a `supervision.CompactMask`.
+        Masks that would take over 1 GiB at full size come as a `supervision.CompactMask`. Oriented boxes'
+        corners are `data["xyxyxyxy"]`.
+
+        Example:
+            areas = found.to_supervision().area
         """
         import supervision
 
@@ -311,9 +348,13 @@ class Detections:
         return supervision.Detections(xyxy, mask, confidence, self.class_id.astype(int), data=data)
 
     def to_supervision_keypoints(self) -> Any:
-        """A `supervision.KeyPoints`, with the scores as `detection_confidence` and the boxes in `data`.
+        """A `supervision.KeyPoints`, which needs supervision 0.29 or later.
 
-        A keypoint is `visible` from a visibility of 0.5 on, as in `draw`.
+        The scores are its `detection_confidence`, and the boxes `data["xyxy"]`. A keypoint is `visible`
+        from a visibility of 0.5 on, as in `draw`.
+
+        Example:
+            points = people.to_supervision_keypoints().xy  # (N, P, 2)
         """
         import supervision
 
@@ -355,11 +396,11 @@ class Detections:
         """The text of a YOLO label file: a line for each detection, with coordinates from 0 to 1.
 
         Args:
-            kind: What the lines hold. By default, whatever the result has beside its boxes.
-            confidence: Whether each line ends with the score. Files for training have none.
+            kind: "boxes", "masks", "keypoints" or "oriented". The default is what it has beside boxes.
+            confidence: whether each line ends with the score. Files for training have none.
 
         Example:
-            Path("labels/photo.txt").write_text(found.to_yolo())
+            Path("photo.txt").write_text(found.to_yolo())
         """
         from boxdecode.results import yolo_labels
 
@@ -400,7 +441,16 @@ class Detections:
     def to_coco(
         self, image_id: int | str, category_ids: Sequence[int] | Mapping[int, int] | None = None
     ) -> list[dict[str, Any]]:
-        """COCO result records. By default COCO's classes get COCO's ids, and others keep their own."""
+        """COCO result records, with any keypoints, masks as run lengths, and oriented boxes as polygons.
+
+        Args:
+            image_id: what every record gets as its `image_id`.
+            category_ids: a list or a dict by class id. By default COCO's classes get COCO's ids, and
+                others keep their own.
+
+        Example:
+            records = found.to_coco(image_id=139)
+        """
         boxes = np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]]).tolist()
         categories, scores = self._categories(category_ids), self.confidence.tolist()
         records = [

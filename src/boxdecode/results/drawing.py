@@ -55,13 +55,13 @@ def draw(image: Any, found: Detections | Features, labels: Sequence[str] | bool 
     """A Pillow copy of an RGB image, with boxes, labels, masks and skeletons.
 
     Args:
-        image: A uint8 array in RGB, a Pillow image or a photo's path, of the detections' `image_size`.
-        found: What to draw. `Features` are dots, without labels.
-        labels: A string for each detection, or False for none. By default, the class and the score.
+        image: a uint8 (H, W, 3) array in RGB, a Pillow image or a photo's path, of the result's `image_size`.
+        found: what to draw. `Features` are dots, without labels.
+        labels: a string for each detection, or False for none. By default, the class and the score.
             A label is left out if it could only go on top of another, or of a small object.
 
     Example:
-        draw(frame, found, labels=[f"#{n}" for n in track_ids]).save("picture.png")
+        bd.draw(frame, found, labels=[f"#{n}" for n in range(len(found))]).save("picture.png")
     """
     if not isinstance(found, Detections | Features):
         raise checks.refusal("found", found, "give the Detections of one image")

@@ -159,16 +159,17 @@ def merge(
     them all, and the union of their masks. Two detections of one tile never become one.
 
     Args:
-        results: Each tile's detections in its own pixels, so that their `image_size` is the tile's.
-        offsets: Each tile's top left corner in the image, as (x, y).
-        image_size: The whole image's (width, height).
+        results: each tile's detections in its own pixels, so that their `image_size` is the tile's.
+        offsets: each tile's top left corner in the image, as (x, y).
+        image_size: the whole image's (width, height).
         metric: "iou" matches by intersection over union. "ios" also joins fragments: it matches by
             intersection over the smaller box, or by the IoU of the parts that both tiles saw.
-        threshold: What the metric must exceed.
-        class_agnostic: Whether detections of different classes may match.
+        threshold: what the metric must exceed.
+        class_agnostic: whether detections of different classes may match.
 
     Example:
-        found = merge([left, right], [(0, 0), (512, 0)], (1152, 640))
+        left, right = detector(frame[:, :360]), detector(frame[:, 240:600])
+        whole = bd.merge([left, right], offsets=[(0, 0), (240, 0)], image_size=(600, 400))
     """
     results = checks.items("results", None if isinstance(results, Detections) else results, "a list of them")
     image_size = checks.size("image_size", image_size)

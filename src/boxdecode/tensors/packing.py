@@ -34,7 +34,16 @@ def _byte_offsets(layout: Layout) -> Iterator[tuple[Array, Array]]:
 
 
 def pack(array: Array, layout: Tiling, fill: int = 0) -> Array:
-    """The bytes of an H, W, C array in that layout, with `fill` in every byte of padding."""
+    """An array's bytes in a tiled layout, as uint8 (bytes,). Decoding never needs this.
+
+    Args:
+        array: (H, W, C), of 8 or 16 bits, or int32.
+        layout: `MlaCBlocked` or `MlaUnblocked`.
+        fill: the value of every byte of padding.
+
+    Example:
+        packed = bd.pack(np.ones((20, 20, 80), np.int8), bd.MlaCBlocked(tile=(1, 20, 80)))
+    """
     if not isinstance(layout, Tiling):
         raise checks.refusal("layout", layout, "give MlaCBlocked(tile=(height, width, channels))")
     dense = TensorSpec.of(array)
@@ -47,7 +56,15 @@ def pack(array: Array, layout: Tiling, fill: int = 0) -> Array:
 
 
 def unpack(buffer: Any, spec: TensorSpec) -> Array:
-    """The H, W, C array that these tiled bytes hold."""
+    """The (H, W, C) array that tiled bytes hold, as a copy. Decoding never needs this.
+
+    Args:
+        buffer: bytes, or a one-dimensional uint8 array, of at least `spec.nbytes`.
+        spec: the tensor's, with its `layout`.
+
+    Example:
+        codes = bd.unpack(plan.split(device_buffer)[0], plan.inputs[0])
+    """
     spec, tiled = checked_spec("spec", spec, BOX_DTYPES)
     if spec.layout is None:
         raise BoxDecodeError("spec.layout", "got None; give the MlaCBlocked layout that the bytes are in")

@@ -18,6 +18,16 @@ PROBABILITY_LIMIT = 1.5
 
 @dataclass(frozen=True)
 class Quantization:
+    """What a tensor's integers stand for: `value = (code - zero_point) * scale`. A plain pair does as well.
+
+    Args:
+        scale: the value of one step. SiMa.ai's manifests hold its reciprocal.
+        zero_point: the code that stands for 0.
+
+    Example:
+        probabilities = bd.Quantization(scale=1 / 255, zero_point=-128)
+    """
+
     scale: float
     zero_point: int = 0
 

@@ -18,7 +18,14 @@ _STRIDED_LIMIT, _TILED_LIMIT = 2**40, 2**31  # bytes; the kernels hold offsets w
 
 @dataclass(frozen=True)
 class MlaCBlocked:
-    """The accelerator's tiled layout. `tile` is (height, width, channels)."""
+    """The tiled layout of SiMa.ai's accelerator, in channel blocks; see docs/numerics.md#tiled-storage.
+
+    Args:
+        tile: a tile's (height, width, channels).
+
+    Example:
+        spec = bd.TensorSpec((80, 80, 64), "int8", layout=bd.MlaCBlocked(tile=(4, 80, 64)))
+    """
 
     tile: tuple[int, int, int]
 
@@ -27,8 +34,11 @@ class MlaCBlocked:
 class MlaUnblocked:
     """The same tiles without channel blocks, for 8-bit elements: each pixel stays whole, padded to 16s.
 
+    Args:
+        tile: a tile's (height, width, channels).
+
     Example:
-        TensorSpec((80, 80, 64), "int8", layout=MlaUnblocked(tile=(4, 80, 64)))
+        spec = bd.TensorSpec((80, 80, 64), "int8", layout=bd.MlaUnblocked(tile=(4, 80, 64)))
     """
 
     tile: tuple[int, int, int]
@@ -39,7 +49,17 @@ Tiling = MlaCBlocked | MlaUnblocked
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A tensor's shape, dtype and storage: dense, with byte `strides`, or in a tiled `layout`."""
+    """A tensor's shape, dtype and storage. With neither `strides` nor a `layout`, it is dense.
+
+    Args:
+        shape: for an input port, (H, W, C), after any axes of length 1.
+        dtype: a NumPy dtype or its name, also "bfloat16".
+        strides: the bytes from one element to the next, along each axis.
+        layout: `MlaCBlocked` or `MlaUnblocked`, for tiles.
+
+    Example:
+        padded = bd.TensorSpec((20, 20, 51), "int8", strides=(20 * 64, 64, 1))
+    """
 
     shape: tuple[int, ...]
     dtype: Any
@@ -48,6 +68,15 @@ class TensorSpec:
 
     @classmethod
     def of(cls, array: Array) -> TensorSpec:
+        """The spec of an array, with its strides.
+
+        Args:
+            array: any NumPy array or view.
+
+        Example:
+            planes = np.zeros((80, 20, 20), np.int8)  # C, H, W
+            spec = bd.TensorSpec.of(planes.transpose(1, 2, 0))
+        """
         if not isinstance(array, np.ndarray):
             raise checks.refusal("array", array, "give a NumPy array")
         return cls(array.shape, array.dtype, array.strides)

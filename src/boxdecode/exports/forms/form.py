@@ -64,8 +64,7 @@ class Export:
         fill: the level, 0 to 255, with which its images are padded.
 
     Example:
-        >>> import boxdecode as bd
-        >>> ours = bd.Export("ours", [bd.Rows("class score y1 x1 y2 x2", iou=None, normalized=True)])
+        ours = bd.Export("ours", [bd.Rows("class score y1 x1 y2 x2", iou=None, normalized=True)])
     """
 
     name: str

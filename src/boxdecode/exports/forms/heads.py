@@ -99,10 +99,10 @@ class Heads(Form):
         scores: "logits", "probabilities", or None if the values are to tell.
         flat: whether the levels may come as lists.
         resize, class_agnostic, multi_label: the defaults of those options.
+        rare, by_name: as for `Rows`.
 
     Example:
-        >>> import boxdecode as bd
-        >>> form = bd.Heads("classes distances", iou=0.6, scores="logits")
+        form = bd.Heads("classes distances", iou=0.6, scores="logits")
     """
 
     tensors: str

@@ -101,16 +101,18 @@ class Rows(Form):
             `image`: a first column that is 0, and is negative where the list ends.
         iou: the default threshold of the NMS that is still to do, or None if the model has selected.
         normalized: whether coordinates are fractions of the model, or None if the values are to tell.
-        varying: the number of rows changes from frame to frame.
+        varying: the number of rows changes, and may be 0. Such rows are copied, and cannot go in a batch.
         by_class: there is no `class` column, but a tensor or a plane for each class.
         sized: the model scales its boxes by a size that it is fed, which may be the original image's.
         anchors_per_cell: where NMS is still to do, how many rows each cell may give.
         trains_lone_class: if not, the score of a model with one class is its objectness alone.
-        scores, resize, class_agnostic, multi_label: the defaults of those options.
+        scores: "logits", "probabilities", or None if the values are to tell.
+        resize, class_agnostic, multi_label: the defaults of those options.
+        rare: read it only if the values speak for it, or if no other form fits.
+        by_name: read it only if its export is named, since values cannot prove it.
 
     Example:
-        >>> import boxdecode as bd
-        >>> form = bd.Rows("class score x1 y1 x2 y2, count", iou=None, varying=True, resize="stretch")
+        form = bd.Rows("class score x1 y1 x2 y2, count", iou=None, varying=True, resize="stretch")
     """
 
     tensors: str
