@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import boxdecode as bd
+from tests.support.shared import ROOT, heads_of
 from tests.support.small import decode, decode_corners, detect, one_cell, refused
 
 FUSED = {"export": "ultralytics", "axis_order": "channels_first"}
@@ -68,6 +69,15 @@ def test_objectness_is_not_forgotten():
 def test_one_scale_for_pixels_and_scores():
     with refused("quantization[0]", "reciprocal"):
         detect(fused((50, 50, 9, 9, 0), dtype=np.int8), quantization=[(2.51, 0)], **FUSED)
+
+
+@pytest.mark.parametrize("export", ["split", None])
+def test_reciprocal_scales_of_logits(export):
+    saved = np.load(ROOT / "examples/coffee_yolov8n_int8.npz")
+    outputs = heads_of(saved)
+    entries = {name: (1 / saved[f"{name}_quant"][0], saved[f"{name}_quant"][1]) for name in outputs}
+    with refused("quantization['cls0']", "reciprocal"):
+        detect(outputs, export=export, quantization=entries)
 
 
 def test_dfl_does_not_overflow():

@@ -21,6 +21,7 @@ Objections = Iterator[tuple[str, str]]  # the field at fault, and the reason
 SURELY_NORMALIZED, SURELY_PIXELS = 1.6, 4
 _SLACK = 0.05  # for a probability that has been through a lower precision
 _COARSEST_SCORE, _COARSEST_BOX = 0.1, 0.04  # steps, as shares of their ranges
+_COARSEST_LOGIT = 2  # Such a step takes a score from 0.5 to 0.88.
 _SPARE = {"one": "all ones", "best": "the best of the classes", "sum": "the sum of the classes"}
 
 
@@ -67,9 +68,14 @@ def steps_are_fine(trial: Trial) -> Objections:
     for part in reading.columns(*SCORE_WORDS) if reading.choices["scores"] != LOGITS else ():
         step = _step(part.output)
         is_shared = trial.reading.kind != Kind.HEADS and part.output is reading.levels[0]["box"].output
-        # Else they may be logits, which have no need of fine steps.
+        # Else they may be logits, whose steps may be coarser.
         are_probabilities = is_shared if trial.is_blank else _are_probabilities(trial.values_of(part), step)
         if step > _COARSEST_SCORE and are_probabilities:
+            yield _ruined(part.output, "scores")
+    # Only BlazeFace's logits span so many hundreds that 8 bits need such steps.
+    are_narrow = reading.choices["scores"] == LOGITS and reading.profile != Profile.BLAZEFACE_V1
+    for part in reading.columns(*SCORE_WORDS) if are_narrow else ():
+        if part.output.array.dtype.kind in "iu" and _step(part.output) > _COARSEST_LOGIT:
             yield _ruined(part.output, "scores")
     if reading.kind != Kind.HEADS and reading.choices["box_format"] != BOX_LOGITS:
         (boxes,) = reading.columns("box")
