@@ -321,7 +321,8 @@ def test_a_description_that_is_not_the_models_is_refused():
 def test_the_description_outlives_the_quantizer(form):
     bd.cut(write_yolov5("model.onnx", ANCHORS), "heads.onnx", confidence=1e-4, iou=None, max_detections=2000)
     plain = bd.Detector("heads.onnx")
-    quantize("heads.onnx", "int8.onnx", [plain.input(COFFEE)], quant_format=form)
+    # With weights of all 8 bits, ONNX Runtime's sums saturate on CPUs without VNNI, but only where it fuses.
+    quantize("heads.onnx", "int8.onnx", [plain.input(COFFEE)], quant_format=form, reduce_range=True)
     expected, found = plain(COFFEE), bd.Detector("int8.onnx")(COFFEE)
     assert len(found) == len(expected) == 1008
     np.testing.assert_allclose(np.sort(found.xyxy, axis=0), np.sort(expected.xyxy, axis=0), atol=15)

@@ -15,18 +15,18 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
-    container: python:3.11-bookworm
+    container: python:3.14-bookworm
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
-      # The trained models' tensors may not be redistributed, so the tests that need them skip here.
+      - uses: actions/checkout@v6
+      # Most trained models' tensors may not be redistributed, so the tests that need them skip here.
       - run: CI=false bash .ci/run
 
   wheels:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.x"]
+        python: ["3.14", "3.15"]
         platform: [linux-x86_64, linux-aarch64, macos-aarch64, macos-x86_64, windows-x86_64]
         include:
           - { platform: linux-x86_64, runner: ubuntu-24.04 }
@@ -41,13 +41,13 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       # Numba has no wheels for Intel Macs, so they test the one that Linux built.
       - if: matrix.platform == 'macos-x86_64'
-        uses: actions/download-artifact@v4
+        uses: actions/download-artifact@v8
         with:
           name: dist
       - if: matrix.platform == 'macos-x86_64'
@@ -60,9 +60,12 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
       - run: make wheels
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist
           path: dist

@@ -78,7 +78,8 @@ class Resize(StrEnum):
     """How an image is fitted to the model's input.
 
     "letterbox" keeps its aspect, and centres it. "top_left" pads it right and below instead. "pad" does so
-    too, but never enlarges it. "stretch" fills the input.
+    too, but never enlarges it. "stretch" fills the input. "warp" is MediaPipe's letterbox, which rounds
+    nothing and samples at pixels' corners.
 
     Example:
         canvas, transform = bd.letterbox(frame, (640, 640), bd.Resize.TOP_LEFT)
@@ -88,4 +89,4 @@ class Resize(StrEnum):
     TOP_LEFT = "top_left"
     PAD = "pad"
     STRETCH = "stretch"
-    WARP = "warp"  # MediaPipe's letterbox: nothing is rounded, and samples lie on pixels' corners
+    WARP = "warp"

@@ -51,7 +51,7 @@ def test_extreme_values(name, options):
         try:
             found = decode(spoilt)
         except bd.BoxDecodeError as refusal:
-            assert refusal.field in ("scores", "score_activation"), refusal
+            assert "its scores are read as probabilities" in str(refusal)
         else:
             places = found.xy if name == "superpoint" else found.xyxy.reshape(-1, 2)
             assert ((places >= 0) & (places <= (300, 200))).all() and np.isfinite(found.confidence).all()

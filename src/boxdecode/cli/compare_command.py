@@ -65,7 +65,7 @@ class SavedSource:
         if labels := options.get("names"):  # Saved results do not show which of COCO's numberings they have.
             own = frozen_names(None if labels == COCO else dict(enumerate(labels)))
             for found in self._results.values():
-                found.names = own
+                found.names = own  # type: ignore[misc]  # mypy misses that it is a property.
 
     def bar(self, margin: float) -> Bar:
         """They do not say what their threshold was, but a score below the usual one shows a lower one."""

@@ -83,7 +83,7 @@ def _earlier_description(target: Path) -> str | None:
         return None
     with suppress(BoxDecodeError):
         if description := ModelFile(target).description:
-            return description
+            return str(description)
     raise BoxDecodeError(str(target), f"it exists, and is no cut model; {_MAKE_ROOM}")
 
 

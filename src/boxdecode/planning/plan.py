@@ -146,9 +146,8 @@ def check_inference(
 
     Example:
         specs = [bd.TensorSpec((20, 20, 64), "float32"), bd.TensorSpec((20, 20, 80), "float32")]
-        params = bd.Params(
-            profile="yolo_dfl_v1", model_input_size=(640, 640), num_classes=80, heads=[bd.Head(0, 1)]
-        )
+        heads = [bd.Head(0, 1)]
+        params = bd.Params(profile="yolo_dfl_v1", model_input_size=(640, 640), num_classes=80, heads=heads)
         plan = bd.check_inference(specs, None, params)
     """
     params = checked_settings(params)

@@ -41,7 +41,14 @@ class Features:
         return len(self.confidence)
 
     def __getitem__(self, index: Any) -> Features:
-        """A copy of some points: by position, slice, list of positions or bool (N,) array."""
+        """A copy of some points.
+
+        Args:
+            index: a position, a slice, a list of positions or a bool (N,) array.
+
+        Example:
+            best = features[:500]
+        """
         picks = picks_of(len(self), index)
         return Features(self.xy[picks], self.confidence[picks], self.descriptors[picks], self.image_size)
 
