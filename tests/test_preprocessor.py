@@ -1,11 +1,11 @@
 """The preprocessor gives what OpenCV and NumPy give, step by step."""
 
 import pickle
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import ml_dtypes
 import numpy as np
 import pytest
@@ -59,14 +59,45 @@ def warped(image, size, fill):
     return np.ascontiguousarray(canvas + fill + 0.5, np.uint8)
 
 
+def taps(source, target, stops_at_edges):
+    """For each target pixel, two source pixels and their weights in 2048ths."""
+    places = np.float32((np.arange(target) + 0.5) * (1 / (target / source)) - 0.5)
+    places = places.clip(0, source - 1) if stops_at_edges else places
+    first = np.floor(places)
+    weights = np.rint(np.stack([1 - (places - first), places - first]) * 2048).astype(np.int32)
+    return np.stack([first, first + 1]).astype(int).clip(0, source - 1), weights
+
+
+def resized(image, width, height):
+    """The rule of OpenCV's bilinear resize on x86-64. On Arm, OpenCV rounds in other ways."""
+    image = np.atleast_3d(image)
+    (columns, across), (rows, down) = taps(image.shape[1], width, True), taps(len(image), height, False)
+    sums = (image[:, columns] * across[..., None]).sum(axis=1, dtype=np.int32) >> 4
+    return np.uint8((sums[rows] * down[..., None, None] >> 16).sum(axis=0) + 2 >> 2)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="OpenCV's pixels differ here")
+def test_the_plain_resize_is_opencvs():
+    cv2, rng = pytest.importorskip("cv2"), np.random.default_rng(0)
+    cameras = [((1920, 1080), (640, 360)), ((1280, 720), (640, 360)), ((1013, 2777), (233, 640))]
+    for source, target in [*cameras, *rng.integers(1, rng.choice([6, 40, 400], (1000, 2, 2))).tolist()]:
+        image = noise(rng)(*source[::-1], rng.choice([1, 3, 4]))
+        np.testing.assert_array_equal(resized(image, *target), np.atleast_3d(cv2.resize(image, target)))
+    colours = noise(rng)(500, 500, 3)
+    np.testing.assert_array_equal(grey_of(colours), cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY))
+
+
+def grey_of(rgb):
+    return rgb @ np.array([9798, 19235, 3735]) + 2**14 >> 15
+
+
 def plain_canvas(image, size, resize="letterbox", fill=114):
     transform = bd.Transform.fit(image.shape[1::-1], size, resize)
     if resize == "warp":
         return warped(image, size, fill), transform
     (left, top), (width, height) = transform.offset, transform.content_size
     canvas = np.full((size[1], size[0], 3), fill, np.uint8)
-    content = cv2.resize(np.array(image, order="C"), (width, height)).reshape(height, width, -1)
-    canvas[top : top + height, left : left + width] = content[..., :3]
+    canvas[top : top + height, left : left + width] = resized(image, width, height)[..., :3]
     return canvas, transform
 
 
@@ -94,7 +125,7 @@ def test_any_view_at_any_size(view):
         )
         np.testing.assert_array_equal(codes(image)[0][0], rgb.astype(int) - 128)
         grey = bd.Preprocessor(size, dtype="uint8", channels=1, **options)(image)[0]
-        np.testing.assert_array_equal(grey[0, 0], cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+        np.testing.assert_array_equal(grey[0, 0], grey_of(rgb))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +167,7 @@ def test_every_dtype_and_range(dtype, pixels, axis_order):
 def test_paths_and_pillow_images_need_no_order(tmp_path):
     path, prepare = ROOT / "examples/coffee.png", bd.Preprocessor((96, 96))
     for_opencv = bd.Preprocessor((96, 96), color_order="bgr")
-    expected = for_opencv(cv2.imread(str(path)))[0]
+    expected = for_opencv(np.asarray(Image.open(path).convert("RGB"))[..., ::-1].copy())[0]
     for image in (path, str(path), Image.open(path), Image.open(path).convert("RGBA")):
         np.testing.assert_array_equal(prepare(image)[0], expected)
         np.testing.assert_array_equal(for_opencv(image)[0], expected)
