@@ -21,14 +21,21 @@ class Race:
     timer: Callable | None = None  # in place of `microseconds`
 
 
+def _seconds(call, count):
+    if hasattr(call, "seconds"):  # It runs in another process, which times it.
+        return call.seconds(count)
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return time.perf_counter() - start
+
+
 def microseconds(calls):
     """The median of several rounds. Contenders alternate, so noise falls on all alike."""
     repeats, samples = {}, {name: [] for name in calls}
     for name, call in calls.items():
         call()
-        start = time.perf_counter()
-        call()
-        repeats[name] = ROUND_SECONDS / (time.perf_counter() - start)
+        repeats[name] = ROUND_SECONDS / _seconds(call, 1)
     for turn in range(ROUNDS):
         for name, call in calls.items():
             count = max(int(repeats[name]), 1)
@@ -36,10 +43,7 @@ def microseconds(calls):
                 continue  # It takes over a tenth of a second.
             if count > 1:
                 call()  # Bring its frame back into the cache.
-            start = time.perf_counter()
-            for _ in range(count):
-                call()
-            samples[name].append((time.perf_counter() - start) / count * 1e6)
+            samples[name].append(_seconds(call, count) / count * 1e6)
     return {name: float(np.median(times)) for name, times in samples.items()}
 
 

@@ -1,9 +1,9 @@
 """RCNN proposals against ONNX Runtime's NMS alone, and `nms` against other libraries."""
 
-import atexit
 import os
 import subprocess
 import tempfile
+import weakref
 from pathlib import Path
 
 import cv2
@@ -17,13 +17,16 @@ from tests.support.boxes import BOX_SETS, onnx_runtime_nms
 from tests.support.scenarios import rcnn_tensors
 from tests.support.storage import DEVICE_DTYPES
 
-_LSNMS_SERVER = """
-import sys, numpy, lsnms
+_SERVER = """
+import sys, time, numpy, lsnms, powerboxes
 boxes, scores = numpy.load(sys.argv[1]).values()
+iou, scores, positive = float(sys.argv[2]), scores.astype(float), (boxes - boxes.min()).astype(float)
+call = eval("lambda: " + sys.argv[3])
 for line in sys.stdin:
+    start = time.perf_counter()
     for _ in range(int(line)):
-        kept = lsnms.nms(boxes, scores, iou_threshold=float(sys.argv[2]), score_threshold=0.0)
-    print(len(kept), flush=True)
+        kept = call()
+    print(time.perf_counter() - start, len(kept), flush=True)
 """
 
 
@@ -76,36 +79,40 @@ def rcnn():
             yield rcnn_race(*form, *settings)
 
 
-def _lsnms(python, boxes, scores, iou):
-    """It pins an old Numba, so it has its own environment. Its time includes a trip through a pipe."""
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder, "boxes.npz"), (boxes - boxes.min()).astype(float), scores.astype(float))
-        command = [python, "-c", _LSNMS_SERVER, str(Path(folder, "boxes.npz")), str(iou)]
-        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        atexit.register(server.kill)
+class _Elsewhere:
+    """A call in PEERS_PYTHON. lsnms pins an old Numba, and powerboxes has no build for our Python."""
 
-        def call():
-            print(1, file=server.stdin, flush=True)
-            return range(int(server.stdout.readline()))
+    def __init__(self, boxes, scores, iou, call):
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(path := Path(folder, "boxes.npz"), boxes, scores)
+            command = [os.environ["PEERS_PYTHON"], "-c", _SERVER, path, str(iou), call]
+            self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            weakref.finalize(self, self._server.kill)
+            self()
 
-        call()
-    return call
+    def seconds(self, count):
+        print(count, file=self._server.stdin, flush=True)
+        seconds, self._kept = self._server.stdout.readline().split()
+        return float(seconds)
+
+    def __call__(self):
+        self.seconds(1)
+        return range(int(self._kept))
 
 
 def _nms_race(kind, count, iou=0.5, target=None):
     boxes, scores = BOX_SETS[kind](np.random.default_rng(count), count)
-    sized, wide = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), scores.astype(float)
-    peers, powerboxes = {}, peer_module("powerboxes")
-    if powerboxes:
-        peers["powerboxes rtree"] = lambda: powerboxes.rtree_nms(boxes, wide, iou, 0)
+    sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    peers, others = {}, {"powerboxes rtree": "powerboxes.rtree_nms(boxes, scores, iou, 0)"}
     if count <= 10_000:  # These are quadratic, and past that would take up to minutes a call.
         peers["OpenCV"] = lambda: cv2.dnn.NMSBoxes(sized, scores, 0, iou)
         if peer_module("onnxruntime") and peer_module("onnx"):
             peers["ONNX Runtime"] = onnx_runtime_nms(boxes, scores, iou)
-        if powerboxes:
-            peers["powerboxes"] = lambda: powerboxes.nms(boxes, wide, iou, 0)
-    if iou and (python := os.environ.get("LSNMS_PYTHON")):  # At 0 it keeps only one box.
-        peers["lsnms"] = _lsnms(python, boxes, scores, iou)
+        others["powerboxes"] = "powerboxes.nms(boxes, scores, iou, 0)"
+    if iou:  # At 0 it keeps only one box.
+        others["lsnms"] = "lsnms.nms(positive, scores, iou_threshold=iou, score_threshold=0.0)"
+    if "PEERS_PYTHON" in os.environ:
+        peers |= {name: _Elsewhere(boxes, scores, iou, call) for name, call in others.items()}
     for name, peer in peers.items():
         _check_count(name, len(bd.nms(boxes, scores, iou)), len(peer()))
     name = f"nms, {count:,} {kind}" + ("" if iou == 0.5 else f", IoU {iou}")
