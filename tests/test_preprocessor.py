@@ -1,10 +1,12 @@
 """The preprocessor gives what OpenCV and NumPy give, step by step."""
 
+import ctypes
+import mmap
 import pickle
 import platform
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import ml_dtypes
 import numpy as np
@@ -237,23 +239,19 @@ def test_threads_and_pickles():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it protects pages")
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no mprotect")
 def test_no_byte_beyond_an_image_is_read():
-    """Each image lies against a page that cannot be read, in a process that may die of it."""
-    program = """if True:
-        import ctypes, mmap, numpy as np, boxdecode as bd
-        page = mmap.PAGESIZE
-        memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
-        for guard in (0, 2 * page):
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
-        for width in range(1, 100):
-            for step, channels in ((1, 1), (3, 3), (4, 3), (4, 4)):
-                for start in (page, 2 * page - 2 * width * step + step - channels):
-                    image = np.ndarray((2, width, channels), np.uint8, memory, start, (width * step, step, 1))
-                    for size in ((width, 2), (width // 2 or 1, 1), (33, 3), (150, 5)):
-                        for view in (image, image[..., ::-1]):
-                            bd.letterbox(view, size, "stretch")
-    """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    """Each image lies against a page that cannot be read, so the process would die of it."""
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
+    for guard in (0, 2 * page):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + guard), page, 0) == 0
+    for width, (step, channels) in product(range(1, 100), [(1, 1), (3, 3), (4, 3), (4, 4)]):
+        for start in (page, 2 * page - 2 * width * step + step - channels):
+            image = np.ndarray((2, width, channels), np.uint8, memory, start, (width * step, step, 1))
+            sizes = [(width, 2), (width // 2 or 1, 1), (33, 3), (150, 5)]
+            for size, view, resize in product(sizes, (image, image[..., ::-1]), ("stretch", "warp")):
+                assert not bd.letterbox(view, size, resize, fill=0)[0].any()
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ def test_other_families_are_refused_under_every_name(name):
 
 
 @pytest.mark.parametrize("name", ["joined", "Luxonis", "17 bins", "fused", "DeepStream"])
+@pytest.mark.usefixtures("advice_tried_once")
 def test_advice_leads_to_the_right_answer(name):
     outputs, followed = DENSE[name][0], 0
     for export in EXPORTS:

@@ -48,6 +48,7 @@ def test_dense_forms(name):
 
 
 @pytest.mark.parametrize("name", DENSE)
+@pytest.mark.usefixtures("advice_tried_once")
 def test_no_other_name_gives_other_objects(name):
     for export in [None, *EXPORTS]:
         try:
