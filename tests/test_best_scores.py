@@ -1,6 +1,7 @@
 """Skipping cells through `Decoder`, saved decoders, `cut` and the command."""
 
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 from onnxruntime.quantization import QuantFormat
 
 import boxdecode as bd
+from boxdecode.cli import main
 from boxdecode.cli.commands import boxdecode
 from tests.support.decoding_graphs import write_anchor_free, write_yolov5
 from tests.support.forms import example
@@ -68,6 +70,17 @@ def test_rockchips_sums_serve_when_asked(dtype):
         assert len(decoder(stale, image_size=MODEL)) == len(plain(stale, image_size=MODEL)) > 0
     with refused("skip_cells", "no tensor"):
         bd.Decoder.from_outputs([tensors[n] for n in range(9) if n % 3 < 2], MODEL, skip_cells=True)
+
+
+def test_the_command_warns_in_one_line(capsys):
+    boxes, scores, _ = (levels[2] for levels in example_levels())
+    outputs = {"boxes": boxes, "scores": scores, "sum": scores.sum(axis=1, keepdims=True).clip(0, 1)}
+    bd.Decoder.from_outputs(outputs, MODEL, export="rknn", skip_cells=True).save("sums.toml")
+    np.savez("frame.npz", **outputs | {"sum": np.roll(outputs["sum"], 5, axis=3)})
+    with warnings.catch_warnings(action="default"):
+        assert main(["decode", "frame.npz", "--decoder", "sums.toml", "--image-size", "600x400"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("boxdecode: warning: outputs['sum'] contradicts")
 
 
 def test_a_file_with_has_best_score_still_opens():

@@ -1,7 +1,9 @@
 """Skipping cells by a bound writes the very bytes that the full scan does."""
 
+import itertools
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import boxdecode as bd
 from boxdecode.abi.job import AUDIT_PERIOD
 from tests.support.exports import sigmoid
+from tests.support.interrupts import is_interrupted
 from tests.support.small import plan_for, refused
 from tests.support.storage import DTYPES, LAYOUTS, encode, store
 
@@ -191,6 +194,37 @@ def test_an_audit_finds_a_cell_that_turns_wrong_later():
     with pytest.warns(RuntimeWarning, match="earlier frames may lack objects"):
         agreed = [pair.agree(tensors) for _ in range(2 * AUDIT_PERIOD)]
     assert agreed == sorted(agreed) and all(agreed[AUDIT_PERIOD - 1 :])
+
+
+@pytest.mark.parametrize("constant", [0, 0.3])
+def test_a_level_that_is_read_in_full_still_refutes_a_stale_frame(constant):
+    """In an empty scene, one level's 8-bit sums may all be equal while another's are not."""
+    rng = np.random.default_rng(0)
+    pair, tensors = proved_pair(rng), with_one_hidden_object(rng)
+    tensors[1][3, 3, 0], tensors[2][:] = 0.9, constant
+    with pytest.warns(RuntimeWarning, match=r"inputs\[2\] contradicts"):
+        assert pair.agree(tensors)
+
+
+def test_an_interrupt_cannot_swallow_the_warning():
+    rng = np.random.default_rng(0)
+    tensors, plan = with_one_hidden_object(rng), float_pair().contexts[0].plan
+    for point in itertools.count():
+        call = partial(bd.ExecutionContext(plan).execute, tensors, plan.allocate_outputs())
+        with pytest.warns(RuntimeWarning, match="contradicts"):
+            was_interrupted = is_interrupted(call, point)
+            call()
+        if not was_interrupted:
+            break
+
+
+def test_a_warning_that_is_an_error_is_raised_once():
+    rng, pair = np.random.default_rng(0), float_pair()
+    tensors = with_one_hidden_object(rng)
+    with warnings.catch_warnings(action="error"):
+        with pytest.raises(RuntimeWarning):
+            pair.agree(tensors)
+        assert pair.agree(tensors)
 
 
 def test_by_default_a_bound_hides_nothing():

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 
 import click
 
@@ -12,11 +13,18 @@ from boxdecode.errors import BoxDecodeError
 USAGE_ERROR, INTERRUPTED = 2, 130
 
 
+def _show_warning(message: Warning | str, *_where: object, **_how: object) -> None:
+    """Without a line of source, which means nothing to the command's user."""
+    complain(f"warning: {message}")
+
+
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A device's console may be ASCII.
     try:
-        return int(boxdecode.main(arguments, "boxdecode", standalone_mode=False) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(boxdecode.main(arguments, "boxdecode", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as help_page:
         print(help_page.format_message(), file=sys.stderr)
     except click.ClickException as error:

@@ -26,10 +26,15 @@ def _select_and_warn(select: Callable[[], int], job: Job, wiring: Wiring) -> int
     """Says once that a bound has failed, since earlier frames may have relied on it."""
     count = select()
     if job.refuted_port >= 0 and job.skips_cells:
-        job.skips_cells, name = False, wiring.inputs[wiring.places[job.refuted_port][0]].name
+        name = wiring.inputs[wiring.places[job.refuted_port][0]].name
         reason = f"{name} contradicts its class scores, so from this frame on no cell is skipped"
         mend = "earlier frames may lack objects; check that tensor's order and scale, or turn skip_cells off"
-        warnings.warn(f"{reason}; {mend}", RuntimeWarning, skip_file_prefixes=(_PACKAGE,))
+        try:
+            warnings.warn(f"{reason}; {mend}", RuntimeWarning, skip_file_prefixes=(_PACKAGE,))
+        except RuntimeWarning:
+            job.skips_cells = False
+            raise
+        job.skips_cells = False  # Only now, so that after an interrupt the next frame says it.
     return count
 
 

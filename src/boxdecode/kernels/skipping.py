@@ -18,7 +18,7 @@ from boxdecode.compiler.vectors import (
     splat,
 )
 from boxdecode.kernels.mathematics import INFINITY, ZERO, sigmoid
-from boxdecode.kernels.order import make_key
+from boxdecode.kernels.order import key_index, make_key
 from boxdecode.kernels.read import LINE, expect_all
 from boxdecode.kernels.scores import highest
 from boxdecode.kernels.sites import place, read_at
@@ -95,6 +95,15 @@ def _visit(job: Job, head: HeadState, total: int) -> tuple[int, F32]:
 
 
 @fused
+def _check_leader(job: Job, head: HeadState, keys: Span[int]) -> None:
+    """A level that is read in full hides nothing, but may show that all the frame's bounds are stale."""
+    leader = keys[0]
+    for position in range(1, len(keys)):
+        leader = min(leader, keys[position])
+    _checked_best(job, head, key_index(leader), job.kept[0])
+
+
+@fused
 def _skim_head(job: Job, head: HeadState, total: int, is_audit: bool) -> int:
     bound, gate = head.bound, head.gate
     end, top = _visit(job, head, total)
@@ -102,7 +111,10 @@ def _skim_head(job: Job, head: HeadState, total: int, is_audit: bool) -> int:
         job.skipped += gate.anchors - bound.visit_count
         return end
     full_end = gate.scan(gate, job.peaks, job.queue.keys, total)
-    if bound.visit_count and full_end != end:
+    if not bound.visit_count:
+        if bound.gate.is_open and full_end > total:
+            _check_leader(job, head, part(job.queue.keys, total, full_end - total))
+    elif full_end != end:
         job.refuted_port = bound.port
     elif not bound.is_proved and top > bound.low + bound.slack:  # Else a blank tensor would agree too.
         for index in range(gate.first_anchor, gate.first_anchor + gate.anchors):
