@@ -127,8 +127,8 @@ def test_an_output_of_ones_own_form():
     assert done.decoder.fill == 9
 
 
-def test_anchors_that_are_larger_than_the_input():
-    anchors = 4 * np.array(ANCHORS)
+@pytest.mark.parametrize("anchors", [4 * np.array(ANCHORS), ANCHORS[::-1]], ids=["large", "coarsest first"])
+def test_unusual_anchors(anchors):
     done = bd.cut(write_yolov5("model.onnx", anchors), "heads.onnx")
     np.testing.assert_array_equal(done.decoder.plan.params.anchors, anchors)
 

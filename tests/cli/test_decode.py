@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import boxdecode as bd
+from boxdecode.conventions import PUBLISHED_ANCHORS
 from tests.support.forms import dense_forms, example, list_forms
 from tests.support.scenarios import rcnn_scenario, rcnn_tensors
 from tests.support.shared import ROOT, shared_path
@@ -183,6 +184,23 @@ def test_anchors_by_name(command):
         ["--only", "head*", "--export", "rknn", "--scores", "logits"],
     )
     assert "anchors=[[[12, 16]" in command("inspect", capture, *flags, "--anchors", "yolov7")[1]
+
+
+def test_anchors_from_a_file(command, complaint):
+    heads = [np.zeros((1, 18, side, side), np.float32) for side in (8, 4, 2)]
+    np.savez("frame.npz", *heads, model_size=(64, 64), image_size=(64, 64), export="yolov5")
+    decode, anchors = ["decode", "frame.npz", "--anchors", "own.npz"], np.array(PUBLISHED_ANCHORS["yolov5"])
+    for fault, arrays in {
+        "one named anchors": {"a": anchors, "b": anchors * 2},
+        "a file with one array": {},
+        "finest level first": {"a": anchors[::-1]},
+        "not cells": {"a": anchors / [[[8]], [[16]], [[32]]]},
+    }.items():
+        np.savez("own.npz", **arrays)
+        assert fault in complaint(*decode)
+    tiny = np.arange(2, 11).repeat(2).reshape(3, 3, 2)
+    np.savez("own.npz", other=anchors, anchors=tiny)
+    assert "anchors=[[[2, 2]" in command("inspect", *decode[1:])[1]
 
 
 def test_an_ascii_console_gets_escaped_names(tmp_path):

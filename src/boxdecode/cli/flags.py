@@ -111,15 +111,13 @@ def files_named(flags: Mapping[str, Any]) -> list[Path]:
 
 def decoder_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     """From the flags' values to the decoder's keywords, with the files that they name read."""
-    from boxdecode.sources.captures import read_arrays
+    from boxdecode.sources.captures import read_setting
     from boxdecode.sources.files import read_labels
 
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     for name, value in options.items():
         if isinstance(value, Path):
-            options[name] = (
-                read_labels(value) if name == "names" else next(iter(read_arrays(value).values()), None)
-            )
+            options[name] = read_labels(value) if name == "names" else read_setting(value, name)
         elif "=" in str(OPTIONS[name].syntax):
             options[name] = dict(value)
     return options | ({"iou": None} if flags["iou"] == "none" else {})

@@ -52,6 +52,14 @@ def read_arrays(path: Path) -> dict[str, Array]:
     return {name: array.view(bfloat16()) if array.dtype == "V2" else array for name, array in arrays.items()}
 
 
+def read_setting(path: Path, name: str) -> Array:
+    """A file's only array, or the one of that name."""
+    arrays = read_arrays(path)
+    if name not in arrays and len(arrays) != 1:
+        raise checks.refusal(str(path), list(arrays), f"give a file with one array, or with one named {name}")
+    return arrays[name] if name in arrays else arrays.popitem()[1]
+
+
 def _read_all(paths: Sequence[Path]) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for path in paths:

@@ -60,11 +60,14 @@ def _columns(head: Part, per_cell: int, classes: int) -> Columns:
     return {"box": anchors.cut(0, 4), "objectness": anchors.cut(4, 5), "classes": anchors.cut(5, 5 + classes)}
 
 
-def _misstated(sizes: Array, strides: Sequence[int]) -> BoxDecodeError | None:
-    """A cfg's first [yolo] section is often the coarsest, and ports of Darknet keep anchors in cells."""
+def _misstated(sizes: Array, strides: Sequence[int], is_darknet: bool) -> BoxDecodeError | None:
+    """A cfg's first [yolo] section is often the coarsest, and checkpoints keep anchors in cells."""
     if sizes[0].mean() > sizes[-1].mean():
         return BoxDecodeError("anchors", "the first level's are the larger; give the finest level first")
-    if sizes.max() < strides[-1] / 2:
+    # YOLOv5 fits tiny anchors to tiny objects, but then deals them out to the levels by area.
+    areas = sizes.prod(axis=2)
+    are_fitted = not is_darknet and (areas[:-1].max(axis=1) <= areas[1:].min(axis=1)).all()
+    if sizes.max() < strides[-1] / 2 and not are_fitted:
         return BoxDecodeError("anchors", f"the largest is only {sizes.max():g}; give pixels, not cells")
     return None
 
@@ -125,6 +128,7 @@ class AnchoredHeads(Form):
             sizes = (
                 published if strides == _PUBLISHED_STRIDES else np.multiply.outer(strides, published[1] / 16)
             )
+        doubt = doubt or _misstated(sizes, strides, self.version == "darknet")
         is_v7 = self.version == "yolov7" or (
             not self.version and np.array_equal(sizes, PUBLISHED_ANCHORS["yolov7"])
         )
@@ -132,7 +136,6 @@ class AnchoredHeads(Form):
         own: dict[str, Any] = {"anchors": sizes}
         if self.version == "darknet":
             anchors = sizes if request.options.anchors is None else request.options.anchors
-            doubt = doubt or _misstated(sizes, strides)
             own = {"anchors": anchors, "scale_xy": darknet_settings(anchors, request.options.scale_xy)[1]}
             profile = Profile.DARKNET_V1
         fields = ("box", "classes", "coefficients")
