@@ -123,6 +123,26 @@ def test_ids_come_from_the_annotations(command, complaint):
     assert average_precision(COCO("truth.json"), "r.json") == pytest.approx(1)
 
 
+def test_annotations_that_leave_an_id_in_doubt(command, complaint):
+    Image.new("RGB", (64, 32)).save("a.png")
+    run = ["run", write_model("m.onnx"), "a.png", "--format", "coco", "--annotations", "truth.json"]
+    twins = [{"id": 4, "name": "thing"}, {"id": 9, "name": "Thing"}]
+
+    def write(**changes):
+        dataset = {"images": [{"id": 1, "file_name": "a.png"}], "categories": twins}
+        Path("truth.json").write_text(json.dumps(dataset | changes))
+
+    write(annotations=[{"category_id": 4}])
+    assert json.loads(command(*run)[1])[0]["category_id"] == 4
+    write()
+    status, _, errors = command(*run)
+    assert status == 2 and "2 categories are named 'thing'" in errors
+    write(images=[{"id": [1], "file_name": "a.png"}])
+    assert "an id is [1]" in complaint(*run)
+    write(images=[{"id": 1}])
+    assert "it lacks 'file_name'" in complaint(*run)
+
+
 def test_tiles(command, complaint):
     Image.new("RGB", (96, 32)).save("a.png")
     output = command("run", write_model("m.onnx"), "a.png", "--tile", "32", "--overlap", "0", "--draw", ".")[

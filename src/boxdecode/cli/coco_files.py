@@ -1,8 +1,9 @@
-"""A run's results as COCO JSON: a list of results, or a data set. Every id is a whole number."""
+"""A run's results as COCO JSON: a list of results, or a data set. Its own ids are whole numbers."""
 
 import hashlib
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,22 @@ def _hashed_id(photo: Path) -> int:
     return int.from_bytes(hashlib.blake2b(os.fsencode(photo.as_posix()), digest_size=_ID_BYTES).digest())
 
 
+def _id(entry: Mapping[str, Any]) -> Any:
+    """Results must spell it as the data set does, and some have text."""
+    if type(entry["id"]) not in (int, float, str):
+        raise ValueError(f"an id is {entry['id']!r:.40}")
+    return entry["id"]
+
+
+def _categories(dataset: Mapping[str, Any]) -> dict[str, set[Any]]:
+    """The ids of each name. A supercategory may have its class's name, but has no annotations."""
+    ids = defaultdict[str, set[Any]](set)
+    for one in dataset["categories"]:
+        ids[one["name"].casefold()].add(_id(one))
+    used = {one.get("category_id") for one in dataset.get("annotations") or ()}
+    return {name: own & used or own for name, own in ids.items()}
+
+
 class Annotations:
     """The ids that a data set gives to its photos and categories."""
 
@@ -37,13 +54,21 @@ class Annotations:
         self._path = path
         try:
             dataset = json.loads(read_bytes(path, BYTE_LIMIT))
-            self.images = NameIndex(path, [(image["file_name"], image["id"]) for image in dataset["images"]])
-            self.categories = {one["name"].casefold(): one["id"] for one in dataset["categories"]}
+            self.images = NameIndex(path, [(one["file_name"], _id(one)) for one in dataset["images"]])
+            self._categories = _categories(dataset)
         except BoxDecodeError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            reason = "it is no COCO data set; give JSON with images (id, file_name) and categories (id, name)"
-            raise BoxDecodeError(str(path), reason) from error
+            fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+            mend = "give JSON with images (id, file_name) and categories (id, name)"
+            raise BoxDecodeError(str(path), f"it is no COCO data set ({fault}); {mend}") from error
+
+    def _category_id(self, name: str) -> Any:
+        first, *others = self._categories[name.casefold()]
+        if others:
+            reason = f"{len(others) + 1} categories are named {name!r}"
+            raise BoxDecodeError(str(self._path), f"{reason}; give each its own name")
+        return first
 
     def category_ids(self, found: Detections) -> dict[int, int]:
         """By name, for those of the model's classes that the data set has."""
@@ -53,9 +78,9 @@ class Annotations:
                 "--labels", f"the model has no class names to look up in {self._path}; give them"
             )
         ids = {
-            label: self.categories[name.casefold()]
+            label: self._category_id(name)
             for label, name in names.items()
-            if name.casefold() in self.categories
+            if name.casefold() in self._categories
         }
         if not ids:
             raise BoxDecodeError(
