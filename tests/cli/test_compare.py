@@ -127,6 +127,11 @@ def test_a_crowd_is_paired_as_by_trying_every_pair(compare, is_oriented):
     assert drift == pytest.approx(1 - np.mean([ious[pair] for pair in kept]), abs=1e-5)
 
 
+def test_a_heap_of_boxes_is_refused(complaint):
+    heap = save("heap.jsonl", {"a.png": [thing(0)] * 20_000})
+    assert "millions of pairs" in complaint("compare", heap, heap)
+
+
 def test_photos_of_one_name_go_by_their_folders(compare, complaint):
     images = {f"{n}/0.png": [thing(40 * n)] for n in range(3)}
     save("a.jsonl", images), save("b.jsonl", images, folder="/data")

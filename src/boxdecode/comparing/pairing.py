@@ -11,6 +11,7 @@ from boxdecode.results.detections import VISIBLE, Detections
 from boxdecode.results.overlap import mask_iou, polygon_iou
 
 _ROWS_AT_ONCE = 64
+_MOST_TOUCHING, _MOST_MATCHING = 2**25, 2**21  # pairs in one image
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,12 @@ def _overlaps(ours: Detections, theirs: Detections, least: float) -> list[tuple[
     is_oriented, pairs = ours.xywhr is not None and theirs.xywhr is not None, list[tuple[float, int, int]]()
     points, hulls, areas = _extents(ours, is_oriented)
     their_points, their_hulls, their_areas = _extents(theirs, is_oriented)
+    touching = 0
     for rows, others in _touching(hulls, their_hulls):
+        touching += len(rows)
+        if touching > _MOST_TOUCHING or len(pairs) > _MOST_MATCHING:
+            reason = f"in one image, {len(ours):,} and {len(theirs):,} objects overlap in millions of pairs"
+            raise BoxDecodeError("CANDIDATE", f"{reason}; compare results after NMS, or raise --confidence")
         one, other, area, their_area = hulls[rows], their_hulls[others], areas[rows], their_areas[others]
         shared = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).prod(axis=1)
         shared = np.minimum(shared, np.minimum(area, their_area))
