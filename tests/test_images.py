@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import boxdecode as bd
-from boxdecode.sources.files import read_photo
+from boxdecode.images.pictures import read_photo
 from tests.support.small import refused
 
 GREYS = np.arange(256).reshape(16, 16)

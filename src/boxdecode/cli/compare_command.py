@@ -20,11 +20,12 @@ from boxdecode.comparing.tolerances import MEASURES
 from boxdecode.comparing.watching import TensorWatch
 from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
+from boxdecode.images.pictures import read_photo
 from boxdecode.options import COCO, STATEMENTS, Key, checked_options
 from boxdecode.params import Params
 from boxdecode.results.detections import Detections
 from boxdecode.results.names import frozen_names
-from boxdecode.sources.files import read_photo, save_picture
+from boxdecode.sources.files import save_picture
 from boxdecode.sources.model_files import MODEL_ENDINGS, ModelFile
 
 TOO_LOSSY = 1

@@ -10,7 +10,8 @@ from boxdecode.cli.flags import decoder_options, files_named
 from boxdecode.cli.report import as_record, print_detections
 from boxdecode.cli.saved_frames import SavedFrame, open_frame
 from boxdecode.errors import BoxDecodeError
-from boxdecode.sources.files import check_targets, read_photo, save_picture
+from boxdecode.images.pictures import read_photo
+from boxdecode.sources.files import check_targets, save_picture
 
 
 def _frame_size(frame: SavedFrame, size: Size | None, *, is_size_stated: bool) -> Size:

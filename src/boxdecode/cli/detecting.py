@@ -13,9 +13,10 @@ from boxdecode.cli.photos import has_video_ending
 from boxdecode.cli.progress import tracked
 from boxdecode.cli.text import complain
 from boxdecode.errors import BoxDecodeError
+from boxdecode.images.pictures import read_photo
 from boxdecode.results.detections import Detections
 from boxdecode.results.drawing import draw
-from boxdecode.sources.files import read_photo, save_picture
+from boxdecode.sources.files import save_picture
 from boxdecode.sources.videos import VideoFrame, VideoReader, VideoWriter, reading_video
 
 

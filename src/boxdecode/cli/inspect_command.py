@@ -15,7 +15,8 @@ from boxdecode.decoder.decoder import Decoder
 from boxdecode.detector.detector import Detector
 from boxdecode.detector.feeding import decoder_of, fed_options
 from boxdecode.errors import BoxDecodeError
-from boxdecode.sources.files import check_targets, read_photo
+from boxdecode.images.pictures import read_photo
+from boxdecode.sources.files import check_targets
 from boxdecode.sources.model_files import MODEL_ENDINGS, ModelFile
 
 NOT_READABLE = 1

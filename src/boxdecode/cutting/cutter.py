@@ -18,8 +18,9 @@ from boxdecode.decoder.described import described_decoder
 from boxdecode.decoder.holdings import output_roles
 from boxdecode.detector.detector import Detector
 from boxdecode.errors import BoxDecodeError
+from boxdecode.images.pictures import read_photo
 from boxdecode.options import LOGITS, OPTIONS, STATEMENTS, checked_options
-from boxdecode.sources.files import check_targets, read_photo, read_text, replacing
+from boxdecode.sources.files import check_targets, read_text, replacing
 from boxdecode.sources.model_files import DESCRIPTION_KEY, ModelFile
 
 _OF_THE_UNCUT_MODEL = (*STATEMENTS, "model_size", "export", "names", "roles", "quantization", "resize")

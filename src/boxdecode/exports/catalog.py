@@ -222,16 +222,6 @@ def exports_meant(export: Any) -> list[Export]:
     return [export if isinstance(export, Export) else EXPORTS[checks.choice("export", export, EXPORTS)]]
 
 
-def _named(name: str, export: Any) -> Export | None:
-    """`export` is the decoder's option, which may be a user's own."""
-    return next((one for one in [*exports_meant(export), *_EXPORTS] if one.name == name), None)
-
-
-def published_pixels(name: str, export: Any) -> Any:
-    """What the export of that name is fed, if that is known."""
-    return (found := _named(name, export)) and found.pixels
-
-
 def published_fill(name: str, export: Any) -> int:
-    """The level of its padding."""
-    return (_named(name, export) or Export).fill
+    """The level of its padding. `export` is the decoder's option, which may be a user's own."""
+    return next((one.fill for one in [*exports_meant(export), *_EXPORTS] if one.name == name), Export.fill)

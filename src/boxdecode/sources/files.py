@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from boxdecode.errors import BoxDecodeError
-from boxdecode.images.pictures import read_photo as read_photo
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
