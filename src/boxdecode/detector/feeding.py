@@ -14,7 +14,7 @@ from boxdecode.sources.model_files import ModelFile
 def fed_options(model: ModelFile, options: dict[str, Any]) -> dict[str, Any]:
     """The decoder's options, with the size that the model will be fed at."""
     size = options.get("model_size")
-    if size is None and (size := model.fixed_size or model.export_size) is None:
+    if size is None and (size := model.fixed_size or model.metadata.export_size) is None:
         raise BoxDecodeError("model_size", "the model's input size is dynamic; give one, such as 640 by 640")
     # A model that scales its boxes by a size is fed its own.
     return options | {"model_size": size} | ({"image_pixels": False} if model.takes_size else {})

@@ -15,7 +15,7 @@ from boxdecode.exports.forms.form import Export
 from boxdecode.options import OPTIONS, id_or_name
 from boxdecode.params import Head, Params
 from boxdecode.planning.inputs import PORT_LIMIT
-from boxdecode.sources.files import TEXT_LIMIT, read_text
+from boxdecode.sources.files import TEXT_LIMIT, text_of
 from boxdecode.sources.layout_files import DevicePorts, device_ports, quantization_keys
 from boxdecode.sources.toml_tables import keys_of, parsed_toml, table
 from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
@@ -190,13 +190,6 @@ def parsed_description(name: str, text: Any, settings: Mapping[str, Any] | None 
         params, ports, export, names, image_pixels, fill=checks.whole("fill", fill, 0, 255)
     )
     return description.fed(document.get("pixels"))
-
-
-def text_of(path: Any) -> str:
-    try:
-        return read_text(checks.path("path", path))
-    except OSError as error:
-        raise BoxDecodeError(str(path), f"cannot read it: {error.strerror or error}") from error
 
 
 def read_description(path: Any, settings: Mapping[str, Any] | None = None) -> Description:

@@ -4,8 +4,9 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
+from boxdecode import checks
 from boxdecode.errors import BoxDecodeError
 
 if TYPE_CHECKING:
@@ -30,6 +31,13 @@ def read_text(path: Path) -> str:
         if "\0" not in text:  # UTF-16 without a byte order mark decodes, but is full of these.
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise BoxDecodeError(str(path), "it is not UTF-8 text; save it as UTF-8")
+
+
+def text_of(path: Any) -> str:
+    try:
+        return read_text(checks.path("path", path))
+    except OSError as error:
+        raise BoxDecodeError(str(path), f"cannot read it: {error.strerror or error}") from error
 
 
 def read_labels(path: Path) -> list[str]:

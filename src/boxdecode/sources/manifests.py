@@ -9,7 +9,7 @@ from boxdecode import checks
 from boxdecode.checks import Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.planning.inputs import PORT_LIMIT
-from boxdecode.sources.descriptions import text_of
+from boxdecode.sources.files import text_of
 from boxdecode.tensors.dtypes import BOX_DTYPES, checked_dtype
 from boxdecode.tensors.layouts import dense_strides
 from boxdecode.tensors.spec import MlaCBlocked, MlaUnblocked, TensorSpec, checked_spec, padded_size

@@ -1,6 +1,5 @@
-"""What a model says about itself, read through a session: ONNX Runtime's, or LiteRT in its likeness."""
+"""A model's inputs and outputs, read and run through a session: ONNX Runtime's, or LiteRT in its likeness."""
 
-import ast
 import os
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +9,11 @@ import numpy as np
 
 from boxdecode import checks
 from boxdecode.checks import Array, Size
-from boxdecode.enums import Task
 from boxdecode.errors import BoxDecodeError
-from boxdecode.exports.catalog import ULTRALYTICS_FILE
 from boxdecode.exports.outputs import by_key
 from boxdecode.options import CHANNELS_FIRST, CHANNELS_LAST, Key, Options, checked_options
+from boxdecode.sources.metadata import Metadata
 
-_TASKS = {"detect": Task.DETECTION, "pose": Task.POSE, "segment": Task.SEGMENTATION, "obb": Task.ORIENTED}
-_ANGLES = {"OBB": "sigmoid", "OBB26": "raw"}  # by head
 _INPUT_DTYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
@@ -26,10 +22,9 @@ _INPUT_DTYPES = {
 }
 _QUANTIZED = ("tensor(int8)", "tensor(uint8)", "tensor(int16)", "tensor(uint16)")
 _DTYPE_NAMES = {"float": "float32", "double": "float64"}
-_METADATA_LIMIT = 2**22
 _SIZE_INPUT = "orig_target_sizes"
 MODEL_ENDINGS = (".onnx", ".tflite")
-DESCRIPTION_KEY = "boxdecode"  # in the metadata
+DESCRIPTION_KEY = "boxdecode"  # in the metadata: a saved decoder's text, which `cut` writes
 
 
 def _is_tflite(path: Path) -> bool:
@@ -76,12 +71,7 @@ class ModelFile:
 
     def __init__(self, model: Any) -> None:
         self._session = _session(model)
-        self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        if (task := self._metadata.get("task", "detect")) not in _TASKS:
-            reason = (
-                f"the model does {'classification' if task == 'classify' else 'something else'} ({task!r})"
-            )
-            raise BoxDecodeError("task", f"{reason}; boxdecode reads models that give boxes")
+        self.metadata = Metadata(self._session.get_modelmeta().custom_metadata_map)
         inputs = self._session.get_inputs()
         images = [tensor for tensor in inputs if len(tensor.shape) == 4]
         if len(images) != 1:
@@ -91,7 +81,7 @@ class ModelFile:
         self._batch = _fixed(self._image.shape[0], otherwise=1)
         self._is_channels_last = self._image.shape[3] in (1, 3) and self._image.shape[1] not in (1, 3)
         self.output_names: list[str] = [tensor.name for tensor in self._session.get_outputs()]
-        self.description = self._metadata.get(DESCRIPTION_KEY)  # a saved decoder's text, which `cut` writes
+        self.description = self.metadata.entries.get(DESCRIPTION_KEY)
 
     @property
     def image_name(self) -> str:
@@ -102,24 +92,10 @@ class ModelFile:
         kinds = {tensor.name: tensor.type[len("tensor(") : -1] for tensor in self._session.get_outputs()}
         return {name: _DTYPE_NAMES.get(kind, kind) for name, kind in kinds.items()}
 
-    def _literal(self, key: str) -> Any:
-        text = self._metadata.get(key, "None")
-        try:
-            return ast.literal_eval(text if len(text) < _METADATA_LIMIT else "?")
-        except SyntaxError, ValueError, TypeError, MemoryError, RecursionError:
-            rule = f"its {key!r} metadata cannot be read; export it again"
-            raise checks.refusal("model", text, rule) from None
-
     @property
     def fixed_size(self) -> Size | None:
         height, width = self._image.shape[1:3] if self._is_channels_last else self._image.shape[2:]
         return (width, height) if isinstance(width, int) and isinstance(height, int) else None
-
-    @property
-    def export_size(self) -> Size | None:
-        """The size that a dynamic model was exported with. Its metadata puts the height first."""
-        size = self._literal("imgsz")
-        return None if size is None else checks.size("imgsz", size)[::-1]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -188,51 +164,19 @@ class ModelFile:
     @property
     def channels(self) -> int:
         length = self._image.shape[3 if self._is_channels_last else 1]
-        return _fixed(length, otherwise=1 if self._metadata.get("channels") == "1" else 3)
+        return _fixed(length, otherwise=1 if self.metadata.entries.get("channels") == "1" else 3)
 
     @property
     def takes_size(self) -> bool:
         """Whether, as RT-DETR does, it scales its boxes by a size that it is fed."""
         return any(tensor.name == _SIZE_INPUT for tensor in self._others)
 
-    def _described_export(self) -> dict[str, Any]:
-        arguments = self._literal("args")
-        # The description ends with the path of the data set, which may be called anything.
-        head = (
-            self._metadata.get("head") or self._metadata.get("description", "").partition(" trained on ")[0]
-        )
-        if "rtdetr" in head.lower().replace("-", ""):
-            return {"export": "rtdetr"}
-        # A file that was exported with NMS and then cut has lost it. One-to-one heads stay so.
-        has_nms = isinstance(arguments, dict) and arguments.get("nms") and len(self.output_names) <= 2
-        return {"export": ULTRALYTICS_FILE, "end2end": has_nms or self._literal("end2end")}
-
-    def _described(self) -> dict[str, Any]:
-        """Options from the metadata that Ultralytics writes. YOLOv5's is only the names and the stride."""
-        names = checked_options({"names": self._literal("names")}).names
-        if "task" not in self._metadata:
-            is_yolov5 = {"names", "stride"} <= self._metadata.keys()
-            return {
-                "names": names,
-                "export": "rtdetr" if self.takes_size else "yolov5" if is_yolov5 else None,
-            }
-        task = _TASKS[self._metadata["task"]]
-        described: dict[str, Any] = {
-            "names": names,
-            "task": task,
-            "num_classes": len(names) if names else None,
-        }
-        if task == Task.POSE and (shape := self._literal("kpt_shape")) is not None:
-            described["keypoints"] = checks.items("kpt_shape", shape, "(keypoints, channels)", 2)[0]
-        if len(self.output_names) > 3:  # Fewer outputs may be decoded boxes, which come in radians.
-            described["angle"] = _ANGLES.get(self._metadata.get("head", ""))
-        return described | self._described_export()
-
     def complete(self, options: Options) -> Options:
         """The options, with what the file says in place of what they leave open."""
         if options.model_size and self.fixed_size not in (None, options.model_size):
             raise checks.refusal("model_size", options.model_size, f"the model's input is {self.fixed_size}")
-        described = self._described() | {"model_size": self.fixed_size}
+        described = self.metadata.options(len(self.output_names), takes_size=self.takes_size)
+        described["model_size"] = self.fixed_size
         checked = checked_options(described)
         filled = {name: getattr(checked, name) for name in described if getattr(options, name) is None}
         filled |= {name: self.by_name(name, getattr(options, name)) for name in ("quantization", "roles")}
