@@ -21,6 +21,13 @@ BYTE_LIMIT = 2**30
 SIDE_LIMIT = 2**24  # Past it, float32 cannot name every pixel.
 
 
+def nearest(word: str, known: Iterable[str]) -> list[str]:
+    """The two that a misspelt word is most like."""
+    from difflib import get_close_matches  # Only a mistake should wait for it.
+
+    return get_close_matches(word, known, n=2, cutoff=0)
+
+
 def refusal(field: str, value: object, rule: str) -> BoxDecodeError:
     value = value.value if isinstance(value, Enum) else value
     return BoxDecodeError(field, f"got {' '.join(reprlib.repr(value).split())}; {rule}")

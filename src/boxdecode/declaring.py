@@ -1,17 +1,18 @@
 """An option is declared once, as `Annotated[type, Option(...)]`. Its check, its flag and its help follow."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from functools import cache, cached_property
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from boxdecode import checks
+from boxdecode.records import record
 
 CLASS_LIMIT = 65535
 
 
-@dataclass(frozen=True)
+@record
 class Option:
     """A bool, an int, a fraction and a choice among strings go by their type. Others need `check`."""
 

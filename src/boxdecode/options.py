@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from difflib import get_close_matches
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, Literal, TypedDict
@@ -175,7 +174,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     values = dict.fromkeys(OPTIONS) | {"iou": "auto", "mode": Mode.GENERAL}
     for name, value in given.items():
         if name not in OPTIONS:
-            nearest = " or ".join(get_close_matches(name, OPTIONS, n=2, cutoff=0))
+            nearest = " or ".join(checks.nearest(name, OPTIONS))
             raise BoxDecodeError(name, f"there is no such option; is it {nearest}?")
         if value is not None or name == "iou":
             values[name] = None if value is None else OPTIONS[name].checked(name, value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
 
@@ -21,6 +21,7 @@ from boxdecode.exports.to_plan import asked_settings, plan_reading
 from boxdecode.options import CLASS_OPTIONS, as_arguments
 from boxdecode.params import TWINS, Params
 from boxdecode.planning.plan import Plan
+from boxdecode.records import record
 from boxdecode.results.detections import Detections
 from boxdecode.transform import Transform
 
@@ -35,7 +36,7 @@ def _agree(results: Sequence[Detections]) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@record
 class Case:
     """Until it is settled, the readings that are left decode each frame, to see when one is worth judging."""
 

@@ -22,7 +22,6 @@ from boxdecode.options import COCO, Key, Keywords, Options, checked_options
 from boxdecode.planning.plan import Plan
 from boxdecode.results.detections import Detections
 from boxdecode.results.names import frozen_names
-from boxdecode.sources.model_files import ModelFile
 from boxdecode.tensors.arrays import as_array
 from boxdecode.transform import Transform, checked_transform
 
@@ -116,6 +115,8 @@ class Decoder:
         Example:
             found = bd.Decoder.from_onnx("model.onnx")(outputs, image=frame)
         """
+        from boxdecode.sources.model_files import ModelFile
+
         onnx = model if isinstance(model, ModelFile) else ModelFile(model)
         if onnx.description is not None:  # `cut` has proved it, so there is nothing to learn.
             from boxdecode.decoder.embedded import embedded_decoder

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 from boxdecode import checks
@@ -65,7 +64,7 @@ def _ids(field: str, label: int | str, names: Names) -> list[int]:
         raise checks.refusal(field, label, f'the classes have no names; give names, such as "{COCO}", or ids')
     if ids := [index for index, name in names.items() if name == label]:
         return ids
-    nearest = " or ".join(map(repr, get_close_matches(label, set(names.values()), n=2, cutoff=0)))
+    nearest = " or ".join(map(repr, checks.nearest(label, set(names.values()))))
     raise checks.refusal(field, label, f"no class has that name; is it {nearest}?")
 
 

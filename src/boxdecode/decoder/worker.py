@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.intake import Ending, Intake
 from boxdecode.exports.matching.numbers import SURELY_PIXELS
 from boxdecode.planning.plan import Plan
+from boxdecode.records import record
 from boxdecode.results.detections import Detections
 from boxdecode.results.features import Features
 from boxdecode.results.names import frozen_names
@@ -32,7 +33,7 @@ def _features(xy: Array, scores: Array, descriptors: Array, image_size: Size, *_
     return Features(xy, scores, descriptors, image_size)
 
 
-@dataclass(frozen=True)
+@record
 class Setup:
     """A plan, and all else that turns a call's arrays into `Detections`."""
 

@@ -1,7 +1,6 @@
 """Tell `kernels.bind` what a call's arrays must look like, and put its refusals into words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from boxdecode.abi.spans import Span, span
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.planning.plan import Plan
+from boxdecode.records import record
 from boxdecode.tensors.layouts import Layout, Strided, dense_strides
 from boxdecode.tensors.spec import TensorSpec
 
 
-@dataclass(frozen=True)
+@record
 class Slot:
     """One array of a call."""
 
@@ -50,7 +50,7 @@ class Slot:
         return f"{array}, or {raw}; for other storage, plan again with TensorSpec.of(array)"
 
 
-@dataclass(frozen=True)
+@record
 class Wiring:
     """A call's arrays, and where each port lies in them."""
 

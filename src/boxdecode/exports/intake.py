@@ -12,6 +12,7 @@ import numpy as np
 from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.outputs import Output
+from boxdecode.records import record
 from boxdecode.tensors.quantization import Quantization
 
 Arrays = tuple[Any, ...]
@@ -110,7 +111,7 @@ class Labelling(Intake):
         return (*arrays, self.class_ids), self.class_ids.size
 
 
-@dataclass(frozen=True)
+@record
 class Ending:
     """How a list says where its rows in use end: by a count, or by a row whose image number is negative."""
 

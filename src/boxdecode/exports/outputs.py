@@ -1,7 +1,6 @@
 """A runtime's outputs, each with its name, its quantization and the role that the user gave it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import Key, Options, named_by_key
 from boxdecode.planning.inputs import PORT_LIMIT
+from boxdecode.records import record
 from boxdecode.samples import distinct, median
 from boxdecode.tasks import TASK_ROLES
 from boxdecode.tensors.dtypes import DTYPES, ID_DTYPES, checked_dtype
@@ -23,7 +23,7 @@ _ELEMENT_LIMIT = 2**30
 _MOST_VALUES = 2**24  # of one tensor that are looked at
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Output:
     """One tensor of a frame."""
 

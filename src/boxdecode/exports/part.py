@@ -1,7 +1,6 @@
 """A part is a view of one output, as rows, columns and channels."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ from boxdecode.checks import Array
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.outputs import Output
 from boxdecode.options import CHANNELS_FIRST
+from boxdecode.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Part:
     """A view of some of one output's channels."""
 

@@ -1,7 +1,7 @@
 """A reading is one way to understand a model's outputs. A form lists all that fit the shapes."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from boxdecode.exports.intake import Ending, Intake
 from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part
 from boxdecode.options import LOGITS, PROBABILITIES, Options
+from boxdecode.records import record
 from boxdecode.tasks import TASK_ROLES
 
 Choices = dict[str, Any]  # by field of `Options`
@@ -37,7 +38,7 @@ class Kind(Enum):
     SELECTION = auto()  # those that the model has kept
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Reading:
     """Where each role lies in the outputs, and how it is decoded."""
 
@@ -102,7 +103,7 @@ class Reading:
         return self.form, where, len(self.levels), repr((self.choices, self.params))
 
 
-@dataclass(frozen=True)
+@record
 class Request:
     """A frame to be read, and all that is known about it."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from boxdecode.abi.job import Rule
@@ -10,6 +10,7 @@ from boxdecode.checks import Array
 from boxdecode.enums import Mode, Resize, ScoreActivation, Task
 from boxdecode.errors import BoxDecodeError
 from boxdecode.params import Params
+from boxdecode.records import record
 from boxdecode.tensors.port import Channels
 
 # A head's ports by role: "boxes", "scores", any "extra", "sizes" and "bound", and one for each task that has
@@ -17,7 +18,7 @@ from boxdecode.tensors.port import Channels
 Roles = Mapping[str, Channels]
 
 
-@dataclass(frozen=True)
+@record
 class Level:
     """One head, with each role's channels found, and its priors."""
 
@@ -44,7 +45,7 @@ class Level:
         return self.priors is not None and self.priors.shape[1] == 4
 
 
-@dataclass(frozen=True)
+@record
 class KeypointRule:
     """A coordinate is `(prior's centre * weight + shift + offset * gain * prior's size) * stride`."""
 
@@ -60,7 +61,7 @@ KEYPOINTS_IN_PIXELS = replace(DECODED_KEYPOINTS, is_in_pixels=True)
 IN_ORDER = (0, 1, 2, 3)
 
 
-@dataclass(frozen=True)
+@record
 class Recipe:
     """What a family makes of one model's heads: the levels, and the coder of their boxes."""
 
@@ -87,7 +88,7 @@ class Recipe:
         return sum(level.anchor_count for level in self.levels)
 
 
-@dataclass(frozen=True)
+@record
 class Family:
     """One profile: what it admits, its defaults, and how it prepares a recipe."""
 

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from boxdecode.checks import Array, Size
 from boxdecode.enums import ScoreActivation
+from boxdecode.records import record
 
 Sizes = Sequence[tuple[float, float]]
 
 
-@dataclass(frozen=True)
+@record
 class SsdRecipe:
     """One published SSD: its priors, its channel order and its defaults."""
 

@@ -1,7 +1,7 @@
 """Families whose priors follow from the model's size. Their heads may be grids, lists, or one list of all."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.families.recipe import Level, Recipe, Roles, share_channels
 from boxdecode.params import Params
+from boxdecode.records import record
 from boxdecode.tensors.port import Channels
 
 _PRIOR_BYTES = 40  # its row, its step, and a copy of both while they are made
@@ -82,7 +83,7 @@ class PriorOption(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
+@record
 class Design:
     """Priors and a coder. It is a family's `prepare`, and tells `TieredHeads` what to look for."""
 

@@ -1,7 +1,5 @@
 """The tables for skipping cells: how far a head's bound may lie from its classes, and its cutoff."""
 
-from dataclasses import dataclass
-
 from boxdecode import checks
 from boxdecode.abi.job import Rule
 from boxdecode.enums import ScoreActivation
@@ -10,6 +8,7 @@ from boxdecode.families.recipe import Level, Recipe
 from boxdecode.params import Params
 from boxdecode.planning.gates import GatePlan
 from boxdecode.planning.strips import plan_sweep
+from boxdecode.records import record
 from boxdecode.tensors import tables
 from boxdecode.tensors.dtypes import is_quantized
 from boxdecode.tensors.port import Port
@@ -20,7 +19,7 @@ _LOGITS, _PROBABILITIES = (-10.0, 10.0, 1 / 4), (0.0, 1.0, 1 / 255)
 _ROUNDING = 1 + 2**-10  # of the kernel's float32 comparisons
 
 
-@dataclass(frozen=True)
+@record
 class BoundPlan:
     """One head's `Bound`. Its gate has no cutoff if the head is to be scanned in full."""
 

@@ -1,7 +1,6 @@
 """The tables for each head's scan."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from boxdecode.enums import ScoreActivation
 from boxdecode.families.recipe import Level, Recipe
 from boxdecode.params import Params
 from boxdecode.planning.strips import plan_sweep
+from boxdecode.records import record
 from boxdecode.tensors import tables
 from boxdecode.tensors.port import Port
 
 
-@dataclass(frozen=True)
+@record
 class GatePlan:
     """The scan of one head: of its objectness if it has one, or else of its classes."""
 

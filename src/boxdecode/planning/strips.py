@@ -1,5 +1,7 @@
 """Cut a port's scores into the strips and windows that `kernels.peaks` walks."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from boxdecode.abi.scanning import PROBE_BYTES, PROBE_PERIOD, ROWS, Strip, Walk, Window
@@ -131,10 +133,15 @@ def plan_sweep(port: Port, groups: list[Array]) -> tuple[Array, Array]:
 
     Each gets a peak for each anchor, after those of the group before.
     """
+    return _planned(port, tuple(tuple(map(tuple, group.tolist())) for group in groups))
+
+
+@lru_cache(maxsize=16)  # The judge plans each reading that it tries, and they mostly scan the same.
+def _planned(port: Port, groups: tuple[tuple[tuple[int, ...], ...], ...]) -> tuple[Array, Array]:
     layout = port.layout
     strips: list[Array] = []
     windows: list[Array] = []
-    for index, channels in enumerate(groups):
+    for index, channels in enumerate(map(np.array, groups)):
         anchors = len(channels)
         spacing = int(channels[-1, 0] - channels[0, 0]) // max(anchors - 1, 1) * layout.channel_stride
         split = anchors if isinstance(layout, Strided) and layout.pitch == anchors * spacing else 1

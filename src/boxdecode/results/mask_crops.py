@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from ctypes import addressof
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from boxdecode.abi.spans import blank_span, span
 from boxdecode.abi.stages import PAINT_LANES, Canvas, Sampling
 from boxdecode.checks import Array, Size
 from boxdecode.kernel_table import load_kernel
+from boxdecode.records import record
 from boxdecode.transform import Transform
 
 
@@ -50,7 +51,7 @@ def samplings(transform: Transform, model_size: Size, basis_size: Size) -> tuple
     return columns, rows
 
 
-@dataclass(frozen=True)
+@record
 class MaskLogits:
     """The logits under each box, from which masks are painted when they are asked for."""
 
@@ -101,7 +102,7 @@ class MaskLogits:
         return crop
 
 
-@dataclass(frozen=True)
+@record
 class JoinedMasks:
     """Each mask is the union of some masks of tiles, which stay as they are until pixels are asked for."""
 

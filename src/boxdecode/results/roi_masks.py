@@ -1,7 +1,7 @@
 """Mask R-CNN's masks: a small square for each detection, which is stretched over its box."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from boxdecode.abi.stages import CROP_FIELDS, PAINT_LANES, Canvas, Sampling
 from boxdecode.checks import Array, Size
 from boxdecode.errors import BoxDecodeError
 from boxdecode.options import CHANNELS_FIRST, CHANNELS_LAST, LOGITS, OPTIONS
+from boxdecode.records import record
 from boxdecode.results.mask_crops import MaskLogits
 from boxdecode.tensors.arrays import as_array
 from boxdecode.tensors.dtypes import DTYPES, checked_dtype
@@ -20,7 +21,7 @@ from boxdecode.transform import Transform
 _FIELD = "mask_logits"
 
 
-@dataclass(frozen=True)
+@record
 class RoiMasks(MaskLogits):
     """Each crop is a whole square, with a sampling of its own. Its "logits" are probabilities, shifted."""
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from boxdecode.abi.scanning import Storage
 from boxdecode.checks import Array
+from boxdecode.records import record
 from boxdecode.tensors.layouts import Layout, Tiled
 from boxdecode.tensors.quantization import Quantization
 
@@ -38,7 +39,7 @@ class Port:
         return Storage(self.dtype.name, isinstance(self.layout, Tiled) and self.dtype.itemsize == 2)
 
 
-@dataclass(frozen=True)
+@record
 class Channels:
     """Some channels of a port. Value i of anchor a is channel `first + a * anchor_step + i * step`."""
 

@@ -58,7 +58,6 @@ _DISTANCES = CentreMaps(iou=None, scores=None, multi_label=True, by_name=True)
 CENTRE_MAPS = (_DISTANCES, replace(_DISTANCES, has_sizes=True, pixels=_PAPERS_PIXELS))
 
 
-@dataclass(frozen=True)
 class PointMaps(Form):
     """SuperPoint's logits and descriptors."""
 

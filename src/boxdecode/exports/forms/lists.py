@@ -1,7 +1,7 @@
 """Find the rows in a list's tensors, whether their number is fixed, changes, or goes by class."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from boxdecode.exports.outputs import Output
 from boxdecode.exports.part import Part, as_column, as_grid, as_rows
 from boxdecode.exports.reading import Choices, Request
 from boxdecode.options import AXIS_ORDERS, CHANNELS_LAST
+from boxdecode.records import record
 
 _MOST_COPIED = 2**24
 _WIDE_WORDS = {"classes", "keypoints", "coefficients"}
 
 
-@dataclass(frozen=True)
+@record
 class Table:
     """Tensors with equally many rows, each with its words."""
 

@@ -1,7 +1,6 @@
 """SSD: a box tensor and a class tensor for each level, or one flat pair."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import permutations, product
 from math import prod
 
@@ -65,7 +64,6 @@ def _is_as_published(recipe: SsdRecipe, classes: int, pairs: Pairs, axis_order: 
     return classes == recipe.classes or has_its_axes
 
 
-@dataclass(frozen=True)
 class PriorHeads(Form):
     """An SSD's deltas and scores, by level or in one list."""
 

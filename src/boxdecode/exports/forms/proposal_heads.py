@@ -1,7 +1,7 @@
 """R-CNN's two stages: a region proposal network's heads, and the rows that refine its proposals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations
 
 from boxdecode.enums import Profile, ScoreActivation, Task
@@ -14,7 +14,6 @@ from boxdecode.families.rcnn import ANCHORS, GRIDS, pyramid_grid, usual_grids
 from boxdecode.options import AXIS_ORDERS, LOGITS
 
 
-@dataclass(frozen=True)
 class ProposalHeads(Form):
     """A region proposal network's deltas and objectness, by level."""
 
@@ -37,7 +36,6 @@ class ProposalHeads(Form):
                 )
 
 
-@dataclass(frozen=True)
 class AnchorDeltas(Form):
     """torchvision's RPN, at any size. Levels that share a grid are taken in the outputs' order."""
 
@@ -78,7 +76,6 @@ class AnchorDeltas(Form):
                     )
 
 
-@dataclass(frozen=True)
 class RegionRows(Form):
     """A second stage's logits and deltas for each class, with the proposals. Their rows may vary."""
 

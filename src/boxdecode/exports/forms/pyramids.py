@@ -50,8 +50,15 @@ def _as_basis(request: Request, output: Output) -> list[Part]:
     return list(fitting.values())
 
 
-def bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
+def bases(request: Request) -> list[tuple[Part | None, list[Output]]]:
     """Each tensor that could be the mask basis, or none, with the tensors that this leaves."""
+    key = tuple(request.outputs), request.model_size, request.options.axis_order
+    if key not in request.memo:  # Most forms ask.
+        request.memo[key] = list(_bases(request))
+    return [(basis, list(others)) for basis, others in request.memo[key]]
+
+
+def _bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
     if len(request.outputs) > _MOST_TENSORS:
         return
     if all(output.role != "basis" for output in request.outputs):

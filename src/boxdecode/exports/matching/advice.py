@@ -1,7 +1,7 @@
 """What a refusal may suggest: only options that have been tried on the sample, and have passed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from boxdecode.conventions import BOX_LOGITS
@@ -14,12 +14,13 @@ from boxdecode.exports.matching.judge import Verdict, best_of, judge
 from boxdecode.exports.part import twins
 from boxdecode.exports.reading import Kind, Reading, Request
 from boxdecode.options import LOGITS, PROBABILITIES, STATEMENTS, as_arguments
+from boxdecode.records import record
 
 Change = tuple[str, Any]  # an option and its value
 _MOST_LISTED = 6
 
 
-@dataclass(frozen=True)
+@record
 class Advice:
     """An option to change, for the end of a refusal."""
 

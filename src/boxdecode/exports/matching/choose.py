@@ -1,7 +1,6 @@
 """Settle on the reading that the shapes, the user's statements and the values all allow, or refuse."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 from boxdecode import checks
@@ -12,6 +11,7 @@ from boxdecode.exports.matching.fitting import fitting_readings
 from boxdecode.exports.matching.geometry import Proof
 from boxdecode.exports.matching.judge import Verdict, best_of, judge, strongest_objection
 from boxdecode.exports.reading import Kind, Reading, Request
+from boxdecode.records import record
 
 
 class Progress(IntEnum):
@@ -23,7 +23,7 @@ class Progress(IntEnum):
     SETTLED = 3
 
 
-@dataclass(frozen=True)
+@record
 class Knowledge:
     """The readings that earlier frames have left."""
 
@@ -31,7 +31,7 @@ class Knowledge:
     progress: Progress
 
 
-@dataclass(frozen=True)
+@record
 class Choice:
     """The readings that the frames so far have left standing."""
 

@@ -236,8 +236,8 @@ def _levels_agree(trial: Trial) -> Objections:
     places, steps = decoded.cells
     for leader, ratio in product(range(min(decoded.objects, LEADERS)), (0.5, 2)):
         step, centre = steps[leader] * ratio, decoded.centres[leader]
-        near = np.flatnonzero(steps == step)
-        near = near[np.abs(places[near] - centre).max(axis=1) <= step]
+        near = np.flatnonzero(np.abs(places[:, 0] - centre[0]) <= step)
+        near = near[(steps[near] == step) & (np.abs(places[near, 1] - centre[1]) <= step)]
         near = near[
             np.abs(decoded.sizes[near] - decoded.sizes[leader]).max(axis=1) < abs(step - steps[leader]) / 2
         ]

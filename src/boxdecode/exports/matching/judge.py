@@ -1,7 +1,6 @@
 """Try each reading on the sample, and keep those that it bears out best."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from boxdecode.errors import BoxDecodeError
 from boxdecode.exports.matching import numbers
@@ -9,9 +8,10 @@ from boxdecode.exports.matching.geometry import Proof
 from boxdecode.exports.matching.own_rules import BENCHES, USUAL
 from boxdecode.exports.matching.trial import Trial
 from boxdecode.exports.reading import Reading, Request
+from boxdecode.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Verdict:
     """What a sample shows about one reading."""
 

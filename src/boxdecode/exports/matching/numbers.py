@@ -187,20 +187,20 @@ def _objectness_is_objectness(trial: Trial) -> Objections:
 def _classes_are_classes(trial: Trial) -> Objections:
     if not _has_dense_classes(trial) or "objectness" in trial.reading.levels[0]:
         return
-    classes, field = trial.probabilities("classes"), trial.field("classes")
-    if classes.shape[1] == 1:
+    count, field = trial.values("classes").shape[1], trial.field("classes")
+    if count == 1:
         return
-    first, others = classes[:, 0], classes[:, 1:].max(axis=1)
-    is_restless = median(others) > 0.05 and median(first) < median(classes[:, 1:]) / 10
+    first, others, last = (trial.probabilities("classes", some) for some in np.s_[:1, 1:, -1:])
+    is_restless = median(others) > 0.05 and median(first) < median(trial.probabilities("classes")[:, 1:]) / 10
     if is_restless and not trial.request.options.num_classes:
         yield field, "its first class behaves as an objectness does"
-    least = quantile(classes[:, -1], 0.1)
-    never_rests = least > 0.02 and least > 10 * median(classes[:, :-1].max(axis=1))
+    least = quantile(last, 0.1)
+    never_rests = least > 0.02 and least > 10 * median(trial.probabilities("classes", np.s_[:-1]))
     if never_rests and not trial.request.options.num_classes:
         yield field, "its last class never rests, so it may be an angle; state the task or num_classes"
     if first.any() and np.array_equal(first, others):
         yield field, "its first class only repeats the best of the others"
-    if classes.shape[1] == 2 and not (others % 1).any() and len(distinct(first)) > 256:
+    if count == 2 and not (others % 1).any() and len(distinct(first)) > 256:
         yield field, "its second class holds only whole numbers, as class ids do"
 
 

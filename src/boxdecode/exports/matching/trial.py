@@ -1,7 +1,7 @@
 """A sample as one reading sees it. Every anchor is decoded, by the kernels that will decode the frames."""
 
 from ctypes import sizeof, string_at
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from boxdecode.exports.reading import Reading, Request
 from boxdecode.exports.to_plan import plan_reading
 from boxdecode.options import CAPACITY_LIMIT, LOGITS
 from boxdecode.planning.plan import Plan
+from boxdecode.records import record
 from boxdecode.samples import correlation, median
 from boxdecode.transform import Transform
 
@@ -32,7 +33,7 @@ _EVERY_ANCHOR = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Decoded:
     """Anchors, best first, with their boxes in model pixels, valid or not."""
 
@@ -71,7 +72,7 @@ class Decoded:
     @cached_property
     def cells(self) -> tuple[Array, Array]:
         """For raw heads: each anchor's own place, and how far it is to the next, in model pixels."""
-        places, steps = np.zeros((len(self.sites), 2)), np.zeros(len(self.sites))
+        places, steps = np.zeros((len(self.sites), 2), order="F"), np.zeros(len(self.sites))
         for number, level in enumerate(self.plan.recipe.levels):
             here = self.sites["head"] == number
             x, y, anchor = (self.sites[name][here] for name in ("x", "y", "anchor"))
@@ -88,7 +89,7 @@ class Decoded:
         return places, steps
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Trial:
     """What the judge may ask about one reading of a sample. Each answer is worked out when it is needed."""
 
@@ -134,9 +135,10 @@ class Trial:
         """Of the finest level."""
         return self.values_of(self.reading.levels[0][word])
 
-    def probabilities(self, word: str) -> Array:
-        """Of all levels."""
-        values = np.concatenate([self.values_of(part) for part in self.reading.columns(word)])
+    def probabilities(self, word: str, best_of: slice | None = None) -> Array:
+        """Of all levels: a row for each anchor, or its best of some channels."""
+        levels = [self.values_of(part) for part in self.reading.columns(word)]
+        values = np.concatenate([one[:, best_of].max(axis=1) for one in levels] if best_of else levels)
         if self.reading.choices["scores"] == LOGITS:
             np.tanh(np.divide(values, 2, out=values), out=values)
             values += 1
