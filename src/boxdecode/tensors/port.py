@@ -7,7 +7,6 @@ import numpy as np
 
 from boxdecode.abi.scanning import Storage
 from boxdecode.checks import Array
-from boxdecode.records import record
 from boxdecode.tensors.layouts import Layout, Tiled
 from boxdecode.tensors.quantization import Quantization
 
@@ -39,7 +38,7 @@ class Port:
         return Storage(self.dtype.name, isinstance(self.layout, Tiled) and self.dtype.itemsize == 2)
 
 
-@record
+@dataclass(frozen=True)
 class Channels:
     """Some channels of a port. Value i of anchor a is channel `first + a * anchor_step + i * step`."""
 
