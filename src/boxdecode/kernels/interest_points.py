@@ -4,6 +4,7 @@ A pixel under the threshold can suppress none above it, so only those above it a
 """
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from boxdecode.abi.spans import F32, Span
 from boxdecode.abi.stages import BAND_CELLS, CELL, DESCRIPTORS, POINT_LANES, POINTS, Band, PointSearch
 from boxdecode.compiler.decorators import fused, kernel
 from boxdecode.compiler.inline import inline
+from boxdecode.compiler.values import join
 from boxdecode.compiler.vectors import (
     Region,
     Vector,
@@ -62,14 +64,15 @@ def _place(search: PointSearch, key: int) -> int:
 
 @inline
 def _turn(planes: Region, first: Vector, cells: Region, start: Vector, depth: Vector) -> None:
-    """Transpose a square of vectors. Four rounds of interleaving do that."""
-    half = POINT_LANES // 2
-    rows = [planes.load(first + BAND_CELLS * lane, POINT_LANES) for lane in range(POINT_LANES)]
-    picks = [[at + lane // 2 + lane % 2 * POINT_LANES for lane in range(POINT_LANES)] for at in (0, half)]
-    for _ in range(4):
-        rows = [rows[index].shuffle(own, rows[index + half]) for index in range(half) for own in picks]
-    for lane, row in enumerate(rows):
-        cells.store((first + lane) * depth + start, row)
+    """Transpose a square, in fours by eight. Shuffles stay within 16 bytes, where they are cheap."""
+    picks = [[half + at + lane // 2 + lane % 2 * 8 for half in (0, 4) for lane in range(4)] for at in (0, 2)]
+    for cell, plane in product(range(0, POINT_LANES, 4), range(0, POINT_LANES, 8)):
+        fours = [planes.load(first + cell + BAND_CELLS * (plane + row), 4) for row in range(8)]
+        rows = [join(fours[row::4]) for row in range(4)]
+        for _ in range(2):
+            rows = [rows[index].shuffle(own, rows[index + 2]) for index in range(2) for own in picks]
+        for index, row in enumerate(rows):
+            cells.store((first + cell + index) * depth + start + plane, row)
 
 
 @kernel

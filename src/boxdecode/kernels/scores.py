@@ -92,6 +92,7 @@ def _class_after(
             comes_later = score < last_score or (score == last_score and label > last)
             if comes_later and score >= job.floors[label] and score > best_score:
                 best, best_score, best_value = label, score, row[label]
+                cutoff = best_value
     return best, best_score
 
 
