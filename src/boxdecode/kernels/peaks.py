@@ -145,6 +145,18 @@ def _walk_groups(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storag
 
 
 @fused
+def _walk_column(gate: Gate, strip: Strip, peaks: Region, cutoff: Vector, storage: Storage) -> None:
+    """One score to a cell, such as an objectness. The groups' loops would cost more than its loads."""
+    data, window, pitch = gate.source[0].data, gate.windows[strip.first_window], strip.pitch
+    offset = strip.offset + window.offset + lowest_bit(window.mask) * storage.lane_stride
+    first_peak, last, nothing = strip.first_peak, strip.count - ROWS, splat(lowest_key(cutoff), ROWS)
+    for start in range(0, strip.count, ROWS):
+        cell = min(start, last)
+        raw = fetch_rows(data, offset + cell * pitch, pitch, 0, storage)
+        store(peaks, first_peak + cell, larger(to_keys(raw, storage), nothing))
+
+
+@fused
 def _clear(peaks: Region, start: int, count: int, cutoff: Vector, storage: Storage) -> None:
     for index in range(start, start + count, storage.plane_lanes):
         store(peaks, index, splat(lowest_key(cutoff), storage.plane_lanes))
@@ -254,6 +266,8 @@ def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> N
             _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
             _walk_planes(gate, strip, peaks, cutoff, storage)
+        elif strip.walk == Walk.GATHER.value and strip.anchors * strip.windows == 1 and not strip.probes:
+            _walk_column(gate, strip, peaks, cutoff, storage)
         elif not is_busy and not _may_pass(gate, strip, 0, strip.count, cutoff, storage):
             continue
         elif strip.walk == Walk.CELLS.value:
