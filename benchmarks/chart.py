@@ -3,12 +3,14 @@
 import matplotlib.pyplot as plt
 import numpy as np
 
+_OURSELVES = (None, "a loop of calls", "full scan", "settled")  # Such a race has no peer.
+
 
 def draw_chart(results, path, title):
     suites = {
         suite: ratios
         for suite, races in results.items()
-        if (ratios := sorted(race["ratio"] for race in races if race["ratio"]))
+        if (ratios := sorted(race["ratio"] for race in races if race["fastest"] not in _OURSELVES))
     }
     figure, axes = plt.subplots(figsize=(8, 0.36 * len(suites) + 1), layout="constrained")
     for row, ratios in enumerate(suites.values()):
@@ -20,7 +22,7 @@ def draw_chart(results, path, title):
     axes.set(
         title=title,
         xscale="log",
-        xlim=(0.5, 2 * max(map(max, suites.values()))),
+        xlim=(0.2, 2 * max(map(max, suites.values()))),
         xlabel="times the fastest peer; a dot is one race",
     )
     axes.set_xticks([1, 3, 10, 30, 100], ["1x", "3x", "10x", "30x", "100x"])

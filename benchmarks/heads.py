@@ -124,7 +124,7 @@ def _run_length_race(model, frame, coco_masks):
     if ours != [encoded["counts"] for encoded in coco_masks.encode(masks)]:
         raise SystemExit("pycocotools made other run lengths")
     peers = {"pycocotools": lambda: coco_masks.encode(masks)}
-    return Race(f"{model} masks to COCO records", {"Decoder": lambda: found.to_coco(0)}, peers)
+    return Race(f"{model} masks to COCO records", {"Decoder": lambda: found.to_coco(0)}, peers, 5)
 
 
 def _full_size_race(model, frame):
@@ -152,4 +152,4 @@ def _full_size_race(model, frame):
     others = {
         "zeroed array alone": lambda: np.zeros(expected.shape, bool).view(np.uint8).ravel()[::4096].fill(1)
     }
-    return Race(f"{model} masks at 1080p", {"Decoder": ours}, peers, 5, others)
+    return Race(f"{model} masks at 1080p", {"Decoder": ours}, peers, 4, others)
