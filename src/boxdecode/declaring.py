@@ -44,10 +44,10 @@ class Option:
 
 
 @cache
-def declared(record: type) -> dict[str, Option]:
+def declared(owner: type) -> dict[str, Option]:
     """The options among a class's annotations, in order."""
     options = {}
-    for name, hint in get_type_hints(record, include_extras=True).items():
+    for name, hint in get_type_hints(owner, include_extras=True).items():
         if get_origin(hint) is Annotated:
             kind, option = get_args(hint)
             options[name] = replace(option, kinds=get_args(kind) if get_origin(kind) is Union else (kind,))
