@@ -22,6 +22,7 @@ class Walk(IntEnum):
     PLANES = 2  # A vector holds one channel of neighbouring anchors.
     GATHER = 3  # The same, for a few anchors that may lie far apart.
     CELLS = 4  # A vector holds the one score of each of a cell's anchors.
+    COLUMN = 5  # `GATHER` for one score to a cell, with no probe.
 
 
 @struct

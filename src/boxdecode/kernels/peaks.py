@@ -266,7 +266,7 @@ def find_peaks(gate: Gate, peaks: Region, cutoff: Vector, storage: Storage) -> N
             _walk_scalars(gate, strip, peaks, storage)
         elif strip.walk == Walk.PLANES.value:
             _walk_planes(gate, strip, peaks, cutoff, storage)
-        elif strip.walk == Walk.GATHER.value and strip.anchors * strip.windows == 1 and not strip.probes:
+        elif strip.walk == Walk.COLUMN.value:
             _walk_column(gate, strip, peaks, cutoff, storage)
         elif not is_busy and not _may_pass(gate, strip, 0, strip.count, cutoff, storage):
             continue

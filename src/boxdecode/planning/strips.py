@@ -94,6 +94,8 @@ def _sweep_channels(port: Port, channels: Array, split: int, first_peak: int) ->
     if probes:
         piece = min(ROWS * -(-_STRETCH_BYTES // (ROWS * layout.pitch)), _STRETCH_CELLS)
         cells = _cut_runs(cells, lengths, piece)
+    elif walk == Walk.GATHER and anchors * each == 1:
+        walk = Walk.COLUMN
     windows, kinds = _window_table(layout, cells, firsts, masks)
 
     strips = np.zeros(len(cells), Strip)
