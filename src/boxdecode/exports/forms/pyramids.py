@@ -1,7 +1,7 @@
 """Sort tensors into levels, whatever their order, and whether they are grids or flat."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
@@ -41,6 +41,14 @@ def by_grid(parts: Sequence[Part | None]) -> list[list[Part]]:
     return [levels[grid] for grid in sorted(levels, reverse=True)]
 
 
+def _once[Item](request: Request, key: Hashable, items: Iterator[Item]) -> Sequence[Item]:
+    """Many forms ask the same of one request."""
+    if key not in request.memo:
+        request.memo[key] = tuple(items)
+    known: Sequence[Item] = request.memo[key]
+    return known
+
+
 def _as_basis(request: Request, output: Output) -> list[Part]:
     grids = {order: as_grid(output, order) for order in AXIS_ORDERS}
     fitting = {order: grid for order, grid in grids.items() if grid and tiles_model(grid, request.model_size)}
@@ -50,12 +58,10 @@ def _as_basis(request: Request, output: Output) -> list[Part]:
     return list(fitting.values())
 
 
-def bases(request: Request) -> list[tuple[Part | None, list[Output]]]:
+def bases(request: Request) -> Sequence[tuple[Part | None, list[Output]]]:
     """Each tensor that could be the mask basis, or none, with the tensors that this leaves."""
     key = tuple(request.outputs), request.model_size, request.options.axis_order
-    if key not in request.memo:  # Most forms ask.
-        request.memo[key] = list(_bases(request))
-    return [(basis, list(others)) for basis, others in request.memo[key]]
+    return _once(request, key, _bases(request))
 
 
 def _bases(request: Request) -> Iterator[tuple[Part | None, list[Output]]]:
@@ -111,6 +117,4 @@ def _pyramids(outputs: Sequence[Output], model_size: Size) -> Iterator[Pyramid]:
 
 def pyramids(request: Request, outputs: Sequence[Output], *, may_be_flat: bool) -> list[Pyramid]:
     key = tuple(outputs), request.model_size
-    if key not in request.memo:  # Many forms ask.
-        request.memo[key] = list(_pyramids(*key))
-    return [pyramid for pyramid in request.memo[key] if may_be_flat or not pyramid.is_flat]
+    return [pyramid for pyramid in _once(request, key, _pyramids(*key)) if may_be_flat or not pyramid.is_flat]
