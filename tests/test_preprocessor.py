@@ -239,7 +239,6 @@ def test_threads_and_pickles():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it protects pages")
-@pytest.mark.skipif(sys.platform == "win32", reason="it has no mprotect")
 def test_no_byte_beyond_an_image_is_read():
     """Each image lies against a page that cannot be read, so the process would die of it."""
     page = mmap.PAGESIZE

@@ -87,7 +87,7 @@ def _spoil(rng, tensors):
             scores[cell][rng.integers(scores.shape[2])] = bound[cell] = rng.choice([np.nan, -np.nan, np.inf])
 
 
-@pytest.mark.filterwarnings("error:.*contradicts its class scores")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # Other tests' files may be collected here.
 @pytest.mark.parametrize("kind", ["sum", "best", "logits"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_true_bound_changes_nothing(dtype, kind):
@@ -123,7 +123,7 @@ def test_a_true_bound_changes_nothing(dtype, kind):
     assert skipping > 5
 
 
-@pytest.mark.filterwarnings("error:.*contradicts its class scores")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # Other tests' files may be collected here.
 @pytest.mark.parametrize("kind", ["best", "logits"])
 def test_the_margin_holds_when_the_two_round_apart(kind):
     """The classes are rounded up and the bound down, on scales that nobody has stated."""
