@@ -16,7 +16,7 @@ from benchmarks.frames import Frame
 from benchmarks.race import microseconds
 from benchmarks.sweep import resized
 from boxdecode.sources.model_files import ModelFile
-from tests.support.boxes import BOX_SETS
+from tests.support.boxes import BOX_SETS, packed
 from tests.support.shared import ROOT, capture, heads_of, shared_path, shipped_label, stood_in
 
 
@@ -67,12 +67,6 @@ def _threads():
     yield "two threads, FP32", f"{ours:.2f}x one thread; bare reads {bare:.2f}x; ratio {ours / bare:.2f}"
 
 
-def _packed(rng, count):
-    """Boxes of 10 to 300 pixels in a square of 900, however many they are."""
-    centres, sizes = rng.uniform(0, 900, (count, 2)), rng.uniform(10, 300, (count, 2))
-    return np.float32(np.hstack([centres - sizes / 2, centres + sizes / 2])), rng.random(count, np.float32)
-
-
 def _growth():
     tensors = heads_of(capture("yolov8n__astronaut"))
     for threshold in (0.25, 0):
@@ -90,7 +84,7 @@ def _growth():
             f"{large / small:.1f}x the time, {scratch[1] / scratch[0]:.1f}x the scratch",
         )
     kinds = [(kind, BOX_SETS[kind], 10_000, 0.5) for kind in ("sparse", "crowded")]
-    for kind, make, count, iou in [*kinds, ("packed", _packed, 8400, 0.9)]:
+    for kind, make, count, iou in [*kinds, ("packed", packed, 8400, 0.9)]:
         calls = {n: partial(bd.nms, *make(np.random.default_rng(0), n), iou) for n in (count, 10 * count)}
         small, large = microseconds(calls).values()
         yield f"nms, 10x the {kind} boxes at IoU {iou}", f"{large / small:.1f}x the time"

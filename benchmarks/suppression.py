@@ -120,6 +120,8 @@ def _nms_race(kind, count, iou=0.5, target=None):
 
 
 def nms():
+    if "PEERS_PYTHON" not in os.environ:
+        print("Left out of the races: lsnms and powerboxes (PEERS_PYTHON is not set)", flush=True)
     for kind in ("sparse", "crowded"):
         for count in (10, 100, 1000, 10_000, 100_000):
             yield _nms_race(kind, count, target=1 if count <= 100 else 2)

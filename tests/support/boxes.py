@@ -22,6 +22,11 @@ def crowded(rng, count):
     )
 
 
+def packed(rng, count):
+    """Boxes of 10 to 300 pixels in a square of 900, however many they are."""
+    return _boxes(rng, rng.uniform(0, 900, (count, 2)), rng.uniform(10, 300, (count, 2)))
+
+
 def equal_scores(rng, count):
     return sparse(rng, count)[0], np.full(count, 0.5, np.float32)
 
